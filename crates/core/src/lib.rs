@@ -1,0 +1,1 @@
+//! The rules and algorithms of redis-rl.
