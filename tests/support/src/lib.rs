@@ -1,0 +1,23 @@
+//! Real servers on loopback, for tests. Whatever goes wrong here panics, which fails the test.
+//!
+//! ```no_run
+//! let server = Server::builder().config("appendonly yes").start();
+//! server.client().check("RL.TOKEN a 2 1s AT 0", "1 2 1 0 500 1");
+//! ```
+//!
+//! `RL_SERVER` names the server program (default `redis-server`). `RL_MODULE` names a built
+//! module; without it the release build is brought up to date and used.
+
+mod builder;
+mod client;
+mod module;
+mod poll;
+mod port;
+mod server;
+
+pub use builder::Builder;
+pub use client::{Client, flatten, reply_matches};
+pub use module::{module_path, workspace_root};
+pub use poll::{PATIENCE, wait_for, wait_until};
+pub use port::Port;
+pub use server::Server;
