@@ -1,0 +1,42 @@
+# `make help` lists the targets: each has a `##` comment.
+
+CARGO_TARGET_DIR ?= target
+MODULE := $(abspath $(CARGO_TARGET_DIR))/release/libredis_rl.$(if $(filter Darwin,$(shell uname)),dylib,so)
+RL_SERVER ?= redis-server
+PORT ?= 6380
+
+.PHONY: build
+build: need-compiler ## Build the module
+	cargo build --release -p redis-rl
+
+.PHONY: run
+run: need-server build ## Start a server with the module on loopback (PORT=6380); it saves nothing
+	@printf '\nIn another terminal, try this a few times. Ctrl-C stops the server.\n\n'
+	@printf '    redis-cli -p $(PORT) RL.TOKEN user:42 2 1m\n\n'
+	@$(RL_SERVER) --bind 127.0.0.1 --port $(PORT) --save '' --dir '$(dir $(MODULE))' --loadmodule '$(MODULE)'
+
+.PHONY: test
+test: need-server build ## Run the tests of the whole workspace, against real servers (RL_SERVER=redis-server)
+	RL_MODULE='$(MODULE)' cargo test --workspace --no-fail-fast
+
+.PHONY: lint
+lint: need-compiler ## Check formatting, and run clippy with warnings as errors
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --all-features -- -D warnings
+
+.PHONY: demo
+demo: need-server build ## Show the four algorithms on the same traffic, and draw docs/algorithms.svg
+	@RL_MODULE='$(MODULE)' cargo run --quiet --example demo -- docs/algorithms.svg
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: need-compiler
+need-compiler:
+	@command -v cargo >/dev/null || { echo 'This needs Rust: see https://rustup.rs' >&2; exit 1; }
+	@scripts/need-debian gcc:cc libclang-dev
+
+.PHONY: need-server
+need-server:
+	@scripts/need-debian 'redis-server:$(RL_SERVER)'
