@@ -10,14 +10,20 @@
 
 mod builder;
 mod client;
+mod cluster;
 mod module;
 mod poll;
 mod port;
+mod router;
+mod sentinel;
 mod server;
 
 pub use builder::Builder;
 pub use client::{Client, flatten, reply_matches};
+pub use cluster::Cluster;
 pub use module::{module_path, workspace_root};
 pub use poll::{PATIENCE, wait_for, wait_until};
 pub use port::Port;
+pub use router::Router;
+pub use sentinel::Sentinel;
 pub use server::Server;
