@@ -28,6 +28,25 @@ lint: need-compiler ## Check formatting, and run clippy with warnings as errors
 demo: need-server build ## Show the four algorithms on the same traffic, and draw docs/algorithms.svg
 	@RL_MODULE='$(MODULE)' cargo run --quiet --example demo -- docs/algorithms.svg
 
+BENCH = RL_MODULE='$(MODULE)' RL_SERVER='$(RL_SERVER)' cargo run --quiet -p redis-rl-bench --
+
+# That section traces instructions to source files.
+ifneq ($(filter counting,$(ARGS)),)
+export CARGO_PROFILE_RELEASE_DEBUG = line-tables-only
+endif
+
+.PHONY: bench
+bench: need-bench build ## Measure speed and memory, in about four minutes (ARGS=--help for the options)
+	@$(BENCH) $(ARGS)
+
+.PHONY: bench-instructions
+bench-instructions: need-bench build ## Count instructions per decision, and fail if a count has grown by a tenth
+	@$(BENCH) instructions --check $(ARGS)
+
+.PHONY: need-bench
+need-bench: need-server
+	@scripts/need-debian redis-tools:redis-benchmark valgrind:valgrind
+
 .PHONY: help
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,0 +1,78 @@
+//! Each shard of a three-primary Cluster beside a single server, with 10,000 keys on each.
+
+use anyhow::Result;
+use redis_rl_test_support::{Cluster, Server};
+
+use crate::contenders;
+use crate::contest::Contest;
+use crate::load::Load;
+use crate::meters;
+use crate::node::Node;
+use crate::subject::Subject;
+use crate::table::Table;
+use crate::traffic::Keys;
+
+const SHARDS: usize = 3;
+const SLOTS: usize = 16_384;
+
+pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
+    let cluster = Cluster::start_with(subject.builder(), SHARDS, 0);
+    let shards: Vec<_> = (0..SHARDS)
+        .map(|shard| Node::beside(cluster.node(shard)))
+        .collect();
+    let single = subject.start();
+
+    let loads = [
+        contenders::token(),
+        contenders::check_three(),
+        contenders::set(),
+    ];
+    let keys = keys_by_shard(cluster.node(0), &loads[0].traffic.keys)?;
+    let alone = |load: &Load| format!("{}, single server", load.name);
+    let sharded = |load: &Load, shard: usize| format!("{}, shard {}", load.name, shard + 1);
+    let mut contest = Contest::new(subject.options);
+    for load in &loads {
+        contest.enter(&single, [load.clone().named(&alone(load))]);
+        for (shard, (node, keys)) in shards.iter().zip(&keys).enumerate() {
+            contest.enter(
+                node,
+                [load.clone().named(&sharded(load, shard)).keys(keys.clone())],
+            );
+        }
+    }
+    let costs = contest.costs(meters::cpu)?;
+
+    let mut ratios = Table::new("mean cost on a shard against a single server");
+    for load in &loads {
+        let sum: Option<f64> = (0..SHARDS)
+            .map(|shard| costs.figure(&sharded(load, shard)))
+            .sum();
+        ratios.compare(
+            &load.name,
+            sum.map(|sum| sum / SHARDS as f64),
+            costs.figure(&alone(load)),
+        );
+    }
+    Ok(vec![costs, ratios])
+}
+
+/// As many keys as `like` has for each shard, spread over all its slots.
+fn keys_by_shard(member: &Server, like: &Keys) -> Result<Vec<Keys>> {
+    let mut pipeline = redis::pipe();
+    for number in 0..like.count * (SHARDS as u64 + 1) {
+        pipeline
+            .cmd("CLUSTER")
+            .arg("KEYSLOT")
+            .arg(format!("k{number:012}"));
+    }
+    let slots: Vec<usize> = pipeline.query(member.client().connection())?;
+    let keys = (0..SHARDS).map(|shard| {
+        let served = shard * SLOTS / SHARDS..(shard + 1) * SLOTS / SHARDS;
+        let own = (0..).zip(&slots).filter(|(_, slot)| served.contains(*slot));
+        Keys {
+            numbers: Some(own.map(|(number, _)| number).collect()),
+            ..like.clone()
+        }
+    });
+    Ok(keys.collect())
+}
