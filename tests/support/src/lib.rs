@@ -9,8 +9,11 @@
 //! module; without it the release build is brought up to date and used.
 
 mod builder;
+mod calls;
 mod client;
 mod cluster;
+mod load;
+mod meter;
 mod module;
 mod poll;
 mod port;
@@ -19,8 +22,11 @@ mod sentinel;
 mod server;
 
 pub use builder::Builder;
+pub use calls::{KEYED_CALLS_POLICY, creates_no_key, keyed_calls};
 pub use client::{Client, flatten, reply_matches};
 pub use cluster::Cluster;
+pub use load::Load;
+pub use meter::Meter;
 pub use module::{module_path, workspace_root};
 pub use poll::{PATIENCE, wait_for, wait_until};
 pub use port::Port;

@@ -103,8 +103,9 @@ impl Sentinel {
         self.sentinel.client().check(&line, "OK");
     }
 
+    /// Waits for a failover that is under way to make the replica the primary.
     #[track_caller]
-    fn wait_promoted(&mut self) {
+    pub fn wait_promoted(&mut self) {
         std::mem::swap(&mut self.primary, &mut self.replica);
         let line = format!("SENTINEL MASTER {}", Self::SERVICE);
         let promoted = format!(" port {} ", self.primary.port());
