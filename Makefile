@@ -19,6 +19,30 @@ run: need-server build ## Start a server with the module on loopback (PORT=6380)
 test: need-server build ## Run the tests of the whole workspace, against real servers (RL_SERVER=redis-server)
 	RL_MODULE='$(MODULE)' cargo test --workspace --no-fail-fast
 
+# The tests that step a server's clock need libfaketime.
+test: need-faketime
+
+MATRIX ?= redis-server=7.2 redis-server=7.4 redis-server=8.8 valkey-server=9.1
+SERVER_TESTS = RL_MODULE='$(MODULE)' cargo test -p redis-rl --no-fail-fast
+
+.PHONY: test-matrix
+test-matrix: need-faketime build ## Run the module's tests on the other supported servers (installed into RL_TOOLS=target/tools)
+	@set -e; for package in $(MATRIX); do \
+		bin=$$(scripts/need-conda $$package); \
+		echo "Testing on $$package"; \
+		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --quiet -- --test-threads=4; \
+	done
+	@bin=$$(scripts/need-conda redis-server=6.2) && \
+		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --test old_server -- --ignored
+
+.PHONY: test-crash
+test-crash: need-server build ## Kill a server 100 times and fail over 20 times under load, and print what was lost
+	RL_KILLS=100 RL_FAILOVERS=20 $(SERVER_TESTS) --test durability --test sentinel -- --nocapture
+
+.PHONY: need-faketime
+need-faketime:
+	@scripts/need-debian libfaketime
+
 .PHONY: lint
 lint: need-compiler ## Check formatting, and run clippy with warnings as errors
 	cargo fmt --all --check
