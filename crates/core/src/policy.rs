@@ -1,0 +1,143 @@
+//! A policy: a list of rules, with a mode and perhaps a penalty.
+
+use std::fmt;
+
+use crate::{Algorithm, Mode, Period, Request, Rule, Span, Units};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PolicyMode {
+    #[default]
+    Enforce,
+    /// Counts, but never refuses or bans.
+    Shadow,
+    Allow,
+    Deny,
+}
+
+impl PolicyMode {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Shadow => "shadow",
+            Self::Allow => "allow",
+            Self::Deny => "deny",
+        }
+    }
+
+    /// In any letter case.
+    pub fn from_name(name: &[u8]) -> Option<Self> {
+        let all = [Self::Enforce, Self::Shadow, Self::Allow, Self::Deny];
+        all.into_iter()
+            .find(|mode| name.eq_ignore_ascii_case(mode.name().as_bytes()))
+    }
+}
+
+/// What ties a key's usage to a policy's rule while the policy's other parts change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Signature {
+    pub algorithm: Algorithm,
+    /// Zero for leases, which carry over whatever their ttl.
+    pub period: Period,
+    pub own_cost: bool,
+    /// How many earlier rules of the policy are alike in all the rest.
+    pub ordinal: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyRule {
+    rule: Rule,
+    cost: Option<Units>,
+    pub(crate) signature: Signature,
+}
+
+impl PolicyRule {
+    pub fn rule(&self) -> &Rule {
+        &self.rule
+    }
+
+    /// What this rule always charges, whatever the call's cost.
+    pub fn own_cost(&self) -> Option<Units> {
+        self.cost
+    }
+
+    /// The cost that `request` has under this rule.
+    pub(crate) fn cost_of(&self, request: &Request<'_>) -> Option<Units> {
+        match (self.cost, request.mode) {
+            (None, _) => request.cost,
+            // Settling leaves a rule's own cost as it was, unless it cancels the call.
+            (Some(_), Mode::Settle) => request.cost.filter(|&cost| cost == 0),
+            (own, _) => own,
+        }
+    }
+}
+
+/// Parse one from the text that `RL.POLICY SET` takes; it prints as that text, without its mode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// At least one.
+    rules: Box<[PolicyRule]>,
+    penalty: Option<Span>,
+    pub mode: PolicyMode,
+}
+
+impl Policy {
+    pub(crate) fn new(costed: Vec<(Rule, Option<Units>)>, penalty: Option<Span>) -> Self {
+        let mut rules: Vec<PolicyRule> = Vec::with_capacity(costed.len());
+        for (rule, cost) in costed {
+            let mut signature = Signature {
+                algorithm: rule.algorithm(),
+                period: match rule.algorithm() {
+                    Algorithm::Lease => Period::Span(Span::ZERO),
+                    _ => rule.period(),
+                },
+                own_cost: cost.is_some(),
+                ordinal: 0,
+            };
+            while rules.iter().any(|earlier| earlier.signature == signature) {
+                signature.ordinal += 1;
+            }
+            rules.push(PolicyRule {
+                rule,
+                cost,
+                signature,
+            });
+        }
+        Self {
+            rules: rules.into(),
+            penalty,
+            mode: PolicyMode::Enforce,
+        }
+    }
+
+    pub fn rules(&self) -> &[PolicyRule] {
+        &self.rules
+    }
+
+    pub fn penalty(&self) -> Option<Span> {
+        self.penalty
+    }
+
+    /// The same policy with every rule passed through [`Rule::scaled`].
+    pub fn scaled(&self, scale: impl Fn(Units) -> Units) -> Self {
+        let mut policy = self.clone();
+        for part in &mut policy.rules {
+            part.rule = part.rule.scaled(&scale);
+        }
+        policy
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, part) in self.rules.iter().enumerate() {
+            write!(f, "{}{}", if index == 0 { "" } else { " AND " }, part.rule)?;
+            if let Some(cost) = part.cost {
+                write!(f, " COST {cost}")?;
+            }
+        }
+        match self.penalty {
+            Some(penalty) => write!(f, " PENALTY {penalty}"),
+            None => Ok(()),
+        }
+    }
+}
