@@ -39,6 +39,40 @@ test-matrix: need-faketime build ## Run the module's tests on the other supporte
 test-crash: need-server build ## Kill a server 100 times and fail over 20 times under load, and print what was lost
 	RL_KILLS=100 RL_FAILOVERS=20 $(SERVER_TESTS) --test durability --test sentinel -- --nocapture
 
+VALGRIND_LOGS := $(abspath $(CARGO_TARGET_DIR))/valgrind
+
+# Only a server that exits cleanly is searched for leaks: see tests/leaks.rs.
+.PHONY: test-valgrind
+test-valgrind: need-server need-faketime build ## Run the module's tests with each server under valgrind (ARGS='--test leaks' for one file)
+	@scripts/need-debian valgrind:valgrind
+	@rm -rf '$(VALGRIND_LOGS)' && mkdir -p '$(VALGRIND_LOGS)'
+	RL_VALGRIND_LOGS='$(VALGRIND_LOGS)' RL_VALGRIND_SERVER='$(RL_SERVER)' RL_SERVER='$(abspath scripts/valgrind-server)' \
+		$(SERVER_TESTS) $(ARGS); status=$$?; scripts/valgrind-report '$(VALGRIND_LOGS)' && exit $$status
+
+FUZZ_SECONDS ?= 120
+FUZZ_TOOL := $(abspath $(CARGO_TARGET_DIR))/tools/cargo-fuzz
+
+# The core has no unsafe code for a sanitizer to watch, so the stable toolchain will do.
+.PHONY: fuzz
+fuzz: need-fuzz-compiler ## Fuzz the argument parser and the stored encoding with libFuzzer (FUZZ_SECONDS=120 each)
+	@command -v cargo-fuzz >/dev/null || cargo install --quiet --locked --root '$(FUZZ_TOOL)' cargo-fuzz
+	cargo run --quiet -p redis-rl-fuzzing -- fuzz/corpus
+	@set -e; for target in arguments encoding; do \
+		PATH="$$PATH:$(FUZZ_TOOL)/bin" cargo fuzz run --sanitizer none --debug-assertions $$target -- \
+			-dict=tests/fuzzing/words.dict -max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=512; \
+	done
+
+lint: lint-fuzz
+
+.PHONY: lint-fuzz
+lint-fuzz: need-fuzz-compiler
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir '$(CARGO_TARGET_DIR)' -- -D warnings
+
+.PHONY: need-fuzz-compiler
+need-fuzz-compiler: need-compiler
+	@scripts/need-debian g++:c++
+
 .PHONY: need-faketime
 need-faketime:
 	@scripts/need-debian libfaketime
