@@ -91,6 +91,12 @@ impl Edit<'_> {
 }
 
 impl Change<'_> {
+    /// Whether the key is one that `RL.ACQUIRE` can wait on.
+    #[inline]
+    pub fn is_for_leases(&self) -> bool {
+        matches!(self.edits, Edits::Plain(Algorithm::Lease, _))
+    }
+
     /// Whether this adds a receipt or a lease, which a server that is out of memory refuses.
     #[inline]
     pub fn grows(&self) -> bool {

@@ -12,6 +12,8 @@ pub(crate) struct Outcome<'a> {
     pub decision: Decision,
     /// The request's id had a receipt or a live lease.
     pub repeat: bool,
+    /// After a forced charge that fitted, how long until the same cost fits again.
+    pub refills: Span,
     pub edit: Edit<'a>,
 }
 
@@ -21,6 +23,7 @@ impl<'a> Outcome<'a> {
         Self {
             decision,
             repeat: false,
+            refills: Span::ZERO,
             edit: Edit {
                 usage,
                 receipt: None,
@@ -112,14 +115,18 @@ fn admit<'a>(gauge: &impl Gauge<'a>, rule: &Rule, request: &Request<'_>) -> Outc
         (None, gauge.until(0, 0), 0)
     };
     let after = allowed(rule, used.saturating_add(granted), reset, granted);
-    Outcome::new(
+    let mut outcome = Outcome::new(
         Decision {
             allowed: passes,
             wait,
             ..after
         },
         usage,
-    )
+    );
+    if forced && passes {
+        outcome.refills = gauge.until(capacity - amount, amount);
+    }
+    outcome
 }
 
 /// Answers a request to a bucket, a log or a window.

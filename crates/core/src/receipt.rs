@@ -1,6 +1,6 @@
 //! Receipts: what a charge with an `ID` leaves behind, so that it can be repeated or settled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{MAX_RECEIPTS, Time, Units};
 
@@ -56,8 +56,9 @@ pub(crate) struct Receipts {
     pub turnover: Turnover,
     serials: BTreeMap<Digest, u64>,
     by_age: BTreeMap<u64, (Digest, Receipt)>,
-    /// The latest end of a receipt that outlasts a newer one, as after their ttl was lowered.
-    overhang: Time,
+    /// The end and serial of every receipt that outlasts the next newer one, as after their ttl was
+    /// lowered. The last to end is among these, or is the newest.
+    overhanging: BTreeSet<(Time, u64)>,
 }
 
 impl Receipts {
@@ -71,10 +72,15 @@ impl Receipts {
     }
 
     pub fn ends(&self) -> Time {
-        let newest = self.by_age.last_key_value();
-        newest.map_or(Time::ZERO, |(_, (_, receipt))| {
-            receipt.ends.max(self.overhang)
-        })
+        let newest = self.newest_before(u64::MAX);
+        newest
+            .max(self.overhanging.last().copied())
+            .map_or(Time::ZERO, |(ends, _)| ends)
+    }
+
+    fn newest_before(&self, serial: u64) -> Option<(Time, u64)> {
+        let (serial, (_, receipt)) = self.by_age.range(..serial).next_back()?;
+        Some((receipt.ends, *serial))
     }
 
     pub fn heap_size(&self) -> usize {
@@ -91,17 +97,14 @@ impl Receipts {
 
     /// Adds the newest receipt, in place of any other for `id`.
     pub fn add(&mut self, id: Digest, receipt: Receipt) {
-        let serial = self
-            .by_age
-            .last_key_value()
-            .map_or(0, |(serial, _)| serial + 1);
-        if receipt.ends < self.ends() {
-            self.overhang = self.ends();
-        }
-        if let Some(old) = self.serials.insert(id, serial) {
-            self.by_age.remove(&old);
-        }
+        let newest = self.newest_before(u64::MAX);
+        let serial = newest.map_or(0, |(_, serial)| serial + 1);
+        self.overhanging
+            .extend(newest.filter(|&(ends, _)| ends > receipt.ends));
         self.by_age.insert(serial, (id, receipt));
+        if let Some(old) = self.serials.insert(id, serial) {
+            self.forget(old);
+        }
         if self.len() > MAX_RECEIPTS {
             self.remove_oldest();
         }
@@ -116,7 +119,15 @@ impl Receipts {
 
     pub fn remove(&mut self, id: Digest) {
         if let Some(serial) = self.serials.remove(&id) {
-            self.by_age.remove(&serial);
+            self.forget(serial);
+        }
+    }
+
+    fn forget(&mut self, serial: u64) {
+        if let Some((_, receipt)) = self.by_age.remove(&serial)
+            && self.overhanging.remove(&(receipt.ends, serial))
+        {
+            self.overhanging.extend(self.newest_before(serial));
         }
     }
 
@@ -134,8 +145,7 @@ impl Receipts {
     }
 
     fn remove_oldest(&mut self) {
-        if let Some((_, (id, _))) = self.by_age.pop_first() {
-            self.serials.remove(&id);
-        }
+        let oldest = self.iter().next().map(|&(id, _)| id);
+        oldest.into_iter().for_each(|id| self.remove(id));
     }
 }

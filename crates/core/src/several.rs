@@ -150,6 +150,7 @@ pub fn decide_all<'a>(
     let mut ruling = Ruling {
         verdict: match request.mode {
             Mode::Settle => hearing.settlement(),
+            _ if refused && goes_ahead => hearing.forced_refusal(),
             _ if refused => hearing.refusal(Party::refuses),
             _ => hearing.admission(),
         },
@@ -326,6 +327,19 @@ impl<'s, 'a> Hearing<'s, 'a> {
             .map(|p| self.objection(p));
         let longest = objections.min_by_key(|verdict| Reverse(verdict.decision.wait));
         longest.unwrap_or_else(|| self.verdict(0, self.decision(0), Reason::Limit))
+    }
+
+    /// The forced charge may have filled a rule that had room, and the wait has to cover that one too.
+    fn forced_refusal(&self) -> Verdict {
+        let mut verdict = self.refusal(Party::refuses);
+        let enforced = self.parties.iter().filter(|party| !party.shadow);
+        for line in enforced.flat_map(|party| &self.lines[party.lines.clone()]) {
+            verdict.decision.wait = verdict
+                .decision
+                .wait
+                .max(Wait::For(line.outcome.refills.millis()));
+        }
+        verdict
     }
 
     fn objection(&self, party: &Party) -> Verdict {

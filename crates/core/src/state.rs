@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use crate::account::Account;
+use crate::algorithm::bucket::Bucket;
 use crate::change::{AccountEdit, Change, Edits};
 use crate::clock::Clock;
-use crate::meter::{self, Meter};
+use crate::meter::{self, Meter, Usage};
 use crate::policy::Signature;
 use crate::{Algorithm, Decision, MAX_RULES, Request, Rule, Span, Time, Unfit, When};
 
@@ -46,6 +47,19 @@ impl Discarded {
 }
 
 impl State {
+    /// A token bucket whose usage at `when` is what `rule` drains by `ends`.
+    pub fn draining(rule: &Rule, ends: Time, when: When) -> Self {
+        let clock = Clock::default().advance(when);
+        let usage = Usage::Token(Bucket::draining(rule, clock.now, ends));
+        Self {
+            clock,
+            body: Body::Plain(Meter {
+                usage,
+                receipts: None,
+            }),
+        }
+    }
+
     /// Decides `request` under `rule`. Nothing is charged until the change is applied.
     #[inline(always)]
     pub fn decide<'a>(

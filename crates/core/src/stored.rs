@@ -97,7 +97,7 @@ impl Stored {
         match *usage {
             Usage::Token(b) if b.at == now => bits(b.whole, b.ends, b.fraction).map(Self::Token),
             Usage::Leaky(b) if b.at == now => bits(b.whole, b.ends, b.fraction).map(Self::Leaky),
-            Usage::Fixed(w) if w.opened <= now => {
+            Usage::Fixed(w) if w.opened <= now && w.skew.is_zero() => {
                 bits(w.used, w.ends, (now - w.opened).micros()).map(Self::Fixed)
             }
             _ => None,
@@ -128,6 +128,7 @@ impl Stored {
                 opened: now - Span::from_micros(extra),
                 used: whole,
                 ends,
+                skew: Span::ZERO,
             }),
         };
         State {

@@ -44,8 +44,7 @@ impl Default for Top {
 }
 
 impl Top {
-    /// The most keys that [`Top::most`] can return.
-    pub const CAPACITY: usize = 2 * GROUPS * SLOTS_PER_GROUP;
+    const CAPACITY: usize = 2 * GROUPS * SLOTS_PER_GROUP;
 
     pub fn count(&mut self, key: &[u8]) {
         let hash = self.hasher.hash_one(key);

@@ -99,6 +99,18 @@ impl BucketGauge {
 }
 
 impl Bucket {
+    /// The bucket that holds at `now` what `rule` drains by `ends`.
+    pub fn draining(rule: &Rule, now: Time, ends: Time) -> Self {
+        let overfull = Self {
+            at: now,
+            whole: MAX_USAGE,
+            fraction: 0,
+            ends,
+        };
+        let gauge = BucketGauge::new(&overfull, Turnover::default(), rule, now);
+        gauge.holding(gauge.drops)
+    }
+
     /// The usage at `at`, rounded up.
     pub fn units(&self) -> Units {
         self.whole + Units::from(self.fraction > 0)

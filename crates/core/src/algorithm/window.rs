@@ -13,6 +13,8 @@ pub struct Window {
     pub used: Units,
     /// Its end under the rule that charged it last.
     pub ends: Time,
+    /// The key's skew when it opened, which places it on a calendar.
+    pub skew: Span,
 }
 
 pub struct WindowGauge {
@@ -23,36 +25,57 @@ pub struct WindowGauge {
     rule_ends: Time,
 }
 
+impl Window {
+    fn empty(clock: Clock) -> Self {
+        Self {
+            opened: clock.now,
+            used: 0,
+            ends: clock.now,
+            skew: clock.skew,
+        }
+    }
+
+    /// Where `rule` puts this window's end.
+    #[inline]
+    fn end_under(&self, rule: &Rule, clock: Clock) -> Time {
+        let Some(calendar) = rule.calendar() else {
+            return self.opened + rule.span();
+        };
+        let ends = calendar.window(self.opened - self.skew).ends + self.skew;
+        if self.skew == clock.skew {
+            return ends;
+        }
+        // The clock has stepped back since it opened. Run on to the calendar's next edge, or a
+        // stub of a window would follow with a whole quota of its own.
+        let last_moment = clock.wall_time(ends) - Span::from_micros(1);
+        clock.key_time(calendar.window(last_moment).ends)
+    }
+}
+
 impl WindowGauge {
     #[inline]
     pub fn new(stored: &Window, rule: &Rule, clock: Clock) -> Self {
         let now = clock.now;
-        let end_of = |opened: Time| match rule.calendar() {
-            Some(calendar) => clock.key_time(calendar.window(clock.wall_time(opened)).ends),
-            None => opened + rule.span(),
-        };
-        if now < stored.ends {
-            let rule_ends = end_of(stored.opened);
-            if now < rule_ends {
-                let window = Window {
-                    ends: stored.ends.min(rule_ends),
-                    ..*stored
-                };
+        let mut window = Window::empty(clock);
+        if now < stored.ends || stored.skew != clock.skew && stored.used > 0 {
+            let rule_ends = stored.end_under(rule, clock);
+            let ends = stored.ends.min(rule_ends);
+            if now < ends {
                 return Self {
                     now,
-                    window,
+                    window: Window { ends, ..*stored },
                     rule_ends,
                 };
+            }
+            // It ended when callers were told, ahead of the stepped clock. The next takes in the stub.
+            if now < rule_ends {
+                window.skew = stored.skew;
             }
         }
         Self {
             now,
-            window: Window {
-                opened: now,
-                used: 0,
-                ends: now,
-            },
-            rule_ends: end_of(now).max(now),
+            window,
+            rule_ends: window.end_under(rule, clock).max(now),
         }
     }
 }
@@ -77,9 +100,9 @@ impl<'a> Gauge<'a> for WindowGauge {
     #[inline]
     fn charge(&self, amount: Units, _waits: bool) -> (UsageEdit<'a>, Span) {
         let window = Window {
-            opened: self.window.opened,
             used: (self.window.used + amount).min(MAX_USAGE),
             ends: self.rule_ends,
+            ..self.window
         };
         (UsageEdit::Window(window), window.ends - self.now)
     }
@@ -104,6 +127,7 @@ impl<'a> Refunds<'a> for WindowGauge {
                     opened: self.now,
                     used,
                     ends: self.now,
+                    ..self.window
                 },
                 _ => Window {
                     used,

@@ -35,6 +35,7 @@ impl Writer<'_> {
         self.time(window.opened);
         self.number(window.used);
         self.time(window.ends);
+        self.number(window.skew.micros());
     }
 
     pub fn digest(&mut self, digest: Digest) {
@@ -87,6 +88,7 @@ impl Reader<'_> {
             opened: self.time()?,
             used: self.number(MAX_USAGE)?,
             ends: self.time()?,
+            skew: self.span()?,
         };
         ensure(window.opened <= window.ends).map(|()| window)
     }

@@ -140,8 +140,13 @@ impl<'a> Reader<'a> {
         self.origin = now;
         Ok(Clock {
             now,
-            skew: Span::from_micros(self.number(Time::MAX.micros())?),
+            skew: self.span()?,
         })
+    }
+
+    #[inline]
+    pub fn span(&mut self) -> Result<Span, Damaged> {
+        self.number(Time::MAX.micros()).map(Span::from_micros)
     }
 
     #[inline]

@@ -248,6 +248,8 @@ fn split(text: &[u8]) -> Vec<&[u8]> {
     words.take(MAX_RULES * 16).collect()
 }
 
+pub const POLICY_FORM: &str = "RL.POLICY SET name rule [COST n] [AND rule [COST n]]... [PENALTY d]";
+
 /// The rules of `RL.POLICY SET`: as separate arguments, or as the one text that `GET` gives.
 pub fn policy(args: &[&[u8]]) -> Result<Policy, BadInput> {
     let split_args;
@@ -257,8 +259,7 @@ pub fn policy(args: &[&[u8]]) -> Result<Policy, BadInput> {
     } else {
         args
     };
-    let form = "RL.POLICY SET name rule [COST n] [AND rule [COST n]]... [PENALTY d]";
-    let mut words = Words::new(args, form);
+    let mut words = Words::new(args, POLICY_FORM);
     let mut options = Options::default();
     let mut rules = Vec::new();
     while rules.is_empty() || options.continues() {

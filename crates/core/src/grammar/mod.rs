@@ -8,7 +8,7 @@ mod duration;
 mod keyword;
 mod words;
 
-pub use calls::{Batch, Several, Single, Throttle, Timed};
+pub use calls::{Batch, POLICY_FORM, Several, Single, Throttle, Timed};
 pub use calls::{acquire, ban, batch, check, policy, release, several, single, throttle};
 pub use clause::{Clause, Named, Options};
 pub use duration::duration;

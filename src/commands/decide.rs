@@ -1,0 +1,183 @@
+//! The two ways through keys that every command takes: one rule for one key, or several together.
+
+use redis_rl_core::grammar::Named;
+use redis_rl_core::{Algorithm, Change, Decision, Limit, Mode, Open, Request, Row, Rule, State};
+use redis_rl_core::{Tally, Target, Units, Verdict, decide_all};
+use smallvec::SmallVec;
+
+use super::Error;
+use super::store::Store;
+use crate::server::{Access, Ctx, Key, Name};
+use crate::tables::policies::{Known, Table};
+use crate::tables::{stats, waiters};
+
+fn access(request: &Request<'_>) -> Access {
+    if request.peek {
+        Access::Read
+    } else {
+        Access::Write
+    }
+}
+
+/// Opens a key, and commits the change that `decide` makes of its state, if any.
+#[inline(always)]
+pub fn update<'c, 'a, T>(
+    store: &mut Store<'c>,
+    name: Name<'c>,
+    access: Access,
+    decide: impl FnOnce(&State) -> Result<(T, Option<Change<'a>>), Error>,
+) -> Result<T, Error> {
+    let mut key = Key::open(store.ctx, name, access);
+    let open = Open::new(key.value()?);
+    let (answer, change) = decide(open.state())?;
+    if let Some(change) = &change {
+        store.check_memory(open.state(), change)?;
+        let committed = open.commit(change)?;
+        store.record(&mut key, change, committed);
+    }
+    Ok(answer)
+}
+
+#[inline(always)]
+pub fn one<'c>(
+    store: &mut Store<'c>,
+    key: Name<'c>,
+    rule: &Rule,
+    request: &Request<'_>,
+) -> Result<Decision, Error> {
+    update(
+        store,
+        key,
+        access(request),
+        #[inline(always)]
+        |state| Ok(state.decide(rule, request)?),
+    )
+}
+
+/// Settling and giving back correct an earlier decision, and a peek makes none.
+#[inline]
+fn counts(request: &Request<'_>) -> bool {
+    !request.peek && !matches!(request.mode, Mode::Settle | Mode::GiveBack)
+}
+
+/// Adds the answer to one rule to the statistics.
+#[inline]
+pub fn count(ctx: Ctx<'_>, key: &[u8], rule: &Rule, request: &Request<'_>, decision: &Decision) {
+    if counts(request) {
+        stats::count_answer(ctx.held, key, rule.algorithm(), decision.allowed);
+    }
+}
+
+/// One key of a call with several rules.
+#[derive(Clone, Copy)]
+pub struct Subject<'c, 'a> {
+    key: Name<'c>,
+    limit: Limit<'a>,
+    /// The policy's counters.
+    known: Option<&'a Known>,
+    cost: Option<Units>,
+}
+
+impl<'c, 'a> Subject<'c, 'a> {
+    pub fn new(
+        key: Name<'c>,
+        rule: &'a Named<'a>,
+        cost: Option<Units>,
+        policies: &'a Table,
+    ) -> Result<Self, Error> {
+        let (limit, known) = match rule {
+            Named::Rule(rule) => (Limit::Rule(rule), None),
+            Named::Policy(name) => {
+                let known = policies.find(name)?;
+                (
+                    Limit::Policy {
+                        name,
+                        policy: &known.policy,
+                    },
+                    Some(known),
+                )
+            }
+        };
+        Ok(Self {
+            key,
+            limit,
+            known,
+            cost,
+        })
+    }
+
+    pub fn for_key(self, key: Name<'c>) -> Self {
+        Self { key, ..self }
+    }
+
+    pub fn uses(&self, algorithm: Algorithm) -> bool {
+        match self.limit {
+            Limit::Rule(rule) => rule.algorithm() == algorithm,
+            Limit::Policy { policy, .. } => policy
+                .rules()
+                .iter()
+                .any(|part| part.rule().algorithm() == algorithm),
+        }
+    }
+}
+
+type Few<T> = SmallVec<[T; 4]>;
+
+/// Decides and commits all of `subjects`, whose keys differ, or none.
+pub fn several<'c, 'a>(
+    store: &mut Store<'c>,
+    subjects: &[Subject<'c, 'a>],
+    request: &Request<'a>,
+    detail: bool,
+) -> Result<(Verdict, Vec<Row>), Error> {
+    let ctx = store.ctx;
+    let mut keys: Few<_> = subjects
+        .iter()
+        .map(|s| Key::open(ctx, s.key, access(request)))
+        .collect();
+    let mut opened = Few::new();
+    for key in &mut keys {
+        opened.push(Open::new(key.value()?));
+    }
+    let targets = subjects.iter().zip(&opened).map(|(subject, open)| Target {
+        state: open.state(),
+        limit: subject.limit,
+        cost: subject.cost,
+        queued: match subject.limit {
+            Limit::Rule(_) if subject.uses(Algorithm::Lease) => {
+                waiters::wanted(ctx, subject.key.bytes())
+            }
+            _ => 0,
+        },
+    });
+    let ruling = decide_all(&targets.collect::<Few<_>>(), request, detail)?;
+
+    let changes = || ruling.effects.iter().map(|(change, _)| change.as_ref());
+    for (open, change) in opened.iter().zip(changes()) {
+        change.map_or(Ok(()), |change| store.check_memory(open.state(), change))?;
+    }
+    let mut commits = Few::new();
+    for (open, change) in opened.drain(..).zip(changes()) {
+        commits.push(change.map(|change| open.commit(change)).transpose()?);
+    }
+    drop(opened);
+    for ((key, change), committed) in keys.iter_mut().zip(changes()).zip(commits.drain(..)) {
+        if let (Some(change), Some(committed)) = (change, committed) {
+            store.record(key, change, committed);
+        }
+    }
+
+    let verdict = ruling.verdict;
+    if counts(request) {
+        stats::count_decision(ctx.held, verdict.algorithm, verdict.decision.allowed);
+    }
+    for (subject, (_, tally)) in subjects.iter().zip(&ruling.effects) {
+        let Some(tally) = *tally else { continue };
+        subject.known.inspect(|known| known.count(tally));
+        // A shadow's refusals are listed too: that shows whom a new limit would hit.
+        if tally != Tally::Allowed {
+            stats::count_denied_key(ctx.held, subject.key.bytes());
+        }
+    }
+    Ok((verdict, ruling.rows))
+}

@@ -1,0 +1,17 @@
+//! One file for each family of commands: parse, decide, store, reply.
+
+pub mod apply;
+mod args;
+mod decide;
+pub mod each;
+mod error;
+pub mod inspect;
+pub mod lease;
+pub mod policy;
+mod reply;
+pub mod several;
+pub mod single;
+mod store;
+pub mod throttle;
+
+pub use error::Error;

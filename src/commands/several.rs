@@ -1,0 +1,123 @@
+//! `RL.ALL`, `RL.PEEK` and `RL.CHECK`.
+
+use redis_rl_core::Request;
+use redis_rl_core::grammar::{self, Clause, Named, Options};
+use smallvec::SmallVec;
+
+use super::args::{AT, COST, DECIDING, DETAIL, FORCE, ID, MODE, POLICY, RULE, SETTLE};
+use super::decide::{self, Subject};
+use super::store::Store;
+use super::{Error, reply};
+use crate::server::{Arg, Call, Command, Keys, Spec};
+use crate::tables::policies;
+
+const MORE: Arg = Arg::block(c"more", &[Arg::KEY, RULE, COST])
+    .after(c"AND")
+    .optional()
+    .repeated();
+const SEVERAL: Spec = Spec {
+    complexity: c"O(R log N) for R rules with N entries, receipts or leases each",
+    ..DECIDING
+};
+
+fn run(
+    call: &Call<'_>,
+    clauses: &[Clause<'_>],
+    options: &Options<'_>,
+    peek: bool,
+) -> Result<(), Error> {
+    let policies = policies::table(call.ctx.held);
+    let mut subjects = SmallVec::<[_; 4]>::new();
+    for clause in clauses {
+        subjects.push(Subject::new(
+            call.names[clause.key_index],
+            &clause.rule,
+            clause.cost,
+            &policies,
+        )?);
+    }
+    let mut store = Store::new(call.ctx, options.at);
+    let request = Request {
+        peek,
+        ..store.request(options)
+    };
+    let (verdict, rows) = decide::several(&mut store, &subjects, &request, options.detail)?;
+    reply::verdict(call.ctx, &verdict, &rows);
+    Ok(())
+}
+
+/// A call that does not parse touches no key.
+fn keys(args: &[&[u8]], peek: bool) -> Vec<usize> {
+    let call = grammar::several(args, peek).unwrap_or_default();
+    call.clauses.iter().map(|clause| clause.key_index).collect()
+}
+
+pub struct All;
+
+impl Command for All {
+    const SPEC: Spec = {
+        const MODE: Arg = Arg::one_of(c"mode", &[FORCE, SETTLE]).optional();
+        Spec {
+            name: c"rl.all",
+            summary: c"Charges several rules, all or none, and names the one that binds.",
+            keys: Keys::Found,
+            args: &[Arg::KEY, RULE, COST, MORE, AT, ID.optional(), MODE, DETAIL],
+            ..SEVERAL
+        }
+    };
+
+    fn run(call: &Call<'_>) -> Result<(), Error> {
+        let parsed = grammar::several(call.args, false)?;
+        run(call, &parsed.clauses, &parsed.options, false)
+    }
+
+    fn keys(args: &[&[u8]]) -> Vec<usize> {
+        keys(args, false)
+    }
+}
+
+pub struct Peek;
+
+impl Command for Peek {
+    const SPEC: Spec = Spec {
+        name: c"rl.peek",
+        summary: c"Answers what RL.ALL would decide, and charges nothing.",
+        flags: "readonly fast",
+        categories: "read fast ratelimit",
+        keys: Keys::Found,
+        args: &[Arg::KEY, RULE, COST, MORE, AT, DETAIL],
+        ..SEVERAL
+    };
+
+    fn run(call: &Call<'_>) -> Result<(), Error> {
+        let parsed = grammar::several(call.args, true)?;
+        run(call, &parsed.clauses, &parsed.options, true)
+    }
+
+    fn keys(args: &[&[u8]]) -> Vec<usize> {
+        keys(args, true)
+    }
+}
+
+pub struct Check;
+
+impl Command for Check {
+    const SPEC: Spec = Spec {
+        name: c"rl.check",
+        summary: c"Charges a key under the rules of a named policy.",
+        args: &[Arg::KEY, POLICY, COST, AT, ID.optional(), MODE, DETAIL],
+        ..SEVERAL
+    };
+
+    fn run(call: &Call<'_>) -> Result<(), Error> {
+        let (policy, options) = grammar::check(call.args)?;
+        let rule = Named::Policy(policy);
+        let clause = Clause {
+            key: call.args[0],
+            key_index: 0,
+            rule,
+            cost: options.cost,
+        };
+        run(call, &[clause], &options, false)
+    }
+}
