@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use redis_rl_test_support::module_path;
 use tempfile::TempDir;
 
@@ -30,12 +30,21 @@ const VALGRIND: [&str; 9] = [
     "--compress-pos=no",
 ];
 
+#[derive(Default)]
 pub struct Profile {
     pub name: String,
     /// Instructions per decision, with those of the server functions that the module calls.
     pub total: f64,
     /// Instructions per decision at each address in the module's own code.
     pub in_module: Vec<(u64, f64)>,
+    pub calls_from_module: Vec<Call>,
+}
+
+pub struct Call {
+    pub site: u64,
+    pub callee: u64,
+    /// Instructions per decision in the callee and below it.
+    pub inclusive: f64,
 }
 
 /// Profiles the main commands.
@@ -99,32 +108,40 @@ fn parse(name: String, text: &str) -> Result<Profile> {
     let module = module_path().canonicalize()?;
     let mut profile = Profile {
         name,
-        total: 0.0,
-        in_module: Vec::new(),
+        ..Profile::default()
     };
     let mut is_module = false;
-    let mut lines = text.lines();
-    while let Some(line) = lines.next() {
+    let mut callee = None;
+    for line in text.lines() {
+        let fields: Vec<_> = line.split(' ').collect();
         if let Some(object) = line.strip_prefix("ob=") {
             is_module = module.as_os_str() == object;
         } else if line.starts_with("calls=") {
-            // The next line sums up the callee, whose instructions have lines of their own.
-            lines.next();
-        } else if let Some(cost) = line.strip_prefix("0x") {
-            let mut fields = cost.split(' ');
-            let address =
-                u64::from_str_radix(fields.next().context("a cost without an address")?, 16)?;
-            let count = fields.nth(1).map_or(Ok(0.0), str::parse::<f64>)? / DECISIONS as f64;
-            profile.total += count;
-            profile
-                .in_module
-                .extend(is_module.then_some((address, count)));
+            callee = Some(address(fields.get(1).context("a call without a callee")?)?);
+        } else if line.starts_with("0x") {
+            let site = address(fields[0])?;
+            let count = fields.get(2).map_or(Ok(0.0), |count| count.parse())? / DECISIONS as f64;
+            // The line after a call sums up the callee, whose instructions have lines of their own.
+            if let Some(callee) = callee.take() {
+                profile.calls_from_module.extend(is_module.then_some(Call {
+                    site,
+                    callee,
+                    inclusive: count,
+                }));
+            } else {
+                profile.total += count;
+                profile.in_module.extend(is_module.then_some((site, count)));
+            }
         }
     }
-    anyhow::ensure!(
+    ensure!(
         !profile.in_module.is_empty(),
         "callgrind saw no module code in {}",
         profile.name
     );
     Ok(profile)
+}
+
+fn address(field: &str) -> Result<u64> {
+    Ok(u64::from_str_radix(field.trim_start_matches("0x"), 16)?)
 }

@@ -17,10 +17,11 @@ mod subject;
 mod table;
 mod traffic;
 
+use std::panic::catch_unwind;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Parser;
 
 use options::Options;
@@ -44,7 +45,8 @@ fn main() -> Result<ExitCode> {
     // A section that fails does not cost the others their minutes.
     let mut outcome = ExitCode::SUCCESS;
     for &section in sections {
-        if let Err(error) = report(section, &subjects, &options) {
+        let reported = catch_unwind(|| report(section, &subjects, &options));
+        if let Err(error) = reported.unwrap_or_else(|_| Err(anyhow!("see the panic above"))) {
             eprintln!("{} failed: {error:#}", section.name());
             outcome = ExitCode::FAILURE;
         }

@@ -51,6 +51,13 @@ pub fn cpu_under_redis_benchmark(node: &Node, load: &Load) -> Result<f64> {
         after.wrong - before.wrong
     );
 
+    let calls = after.calls - before.calls;
+    ensure!(
+        calls >= traffic.calls,
+        "the server counted {calls} calls of {}",
+        traffic.calls
+    );
+
     let mut afterwards = Traffic {
         pipeline: Pipeline::ORDERED,
         ..traffic.clone()
@@ -59,7 +66,7 @@ pub fn cpu_under_redis_benchmark(node: &Node, load: &Load) -> Result<f64> {
     afterwards.calls = traffic.keys.count.div_ceil(load.decisions);
     node.send(&afterwards)?;
     // redis-benchmark fills its pipelines whole, so it makes more calls than it was asked for.
-    Ok(spent / ((after.calls - before.calls) * load.decisions) as f64)
+    Ok(spent / (calls * load.decisions) as f64)
 }
 
 struct Tally {
@@ -70,15 +77,15 @@ struct Tally {
 impl Tally {
     fn read(node: &Node, command: &str, expect: Expect) -> Result<Self> {
         let info = node.info("everything")?;
+        // A command has no statistics until its first call.
         let statistics = [command.to_owned(), command.to_lowercase()]
             .iter()
             .find_map(|name| info.get::<String>(&format!("cmdstat_{name}")))
-            .with_context(|| format!("the server has not counted {command}"))?;
-        let calls = statistics
-            .trim_start_matches("calls=")
-            .split(',')
-            .next()
             .unwrap_or_default();
+        let calls = statistics
+            .split([',', '='])
+            .nth(1)
+            .map_or(Ok(0), str::parse)?;
 
         let mut wrong = node::number(&info, "total_error_replies")?;
         if command.starts_with("RL.") {
@@ -92,7 +99,7 @@ impl Tally {
             }
         }
         Ok(Self {
-            calls: calls.parse()?,
+            calls,
             wrong: wrong as u64,
         })
     }

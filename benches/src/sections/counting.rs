@@ -3,6 +3,7 @@
 //! Counting is inlined into the commands, so each instruction is traced back through the
 //! module's line tables to the source files that it was inlined from.
 
+use std::collections::HashSet;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -13,8 +14,12 @@ use crate::program;
 use crate::subject::Subject;
 use crate::table::{Table, Target};
 
-/// The source files that do the counting.
-const FILES: [&str; 2] = ["/stats.rs:", "/top.rs:"];
+/// The code that counts: how a function's name ends, and its file.
+const COUNTING: [(&str, &str); 3] = [
+    ("", "/stats.rs:"),
+    ("", "/top.rs:"),
+    ("count at ", "/tables/policies.rs:"),
+];
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     let mut table = Table::with_targets("instructions that counting adds");
@@ -30,26 +35,49 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     Ok(vec![table])
 }
 
+/// Instructions per decision in counting code, and in whatever else it calls.
 fn counting(profile: &Profile) -> Result<f64> {
+    let addresses = counting_addresses(profile)?;
+    let own = profile
+        .in_module
+        .iter()
+        .filter(|(address, _)| addresses.contains(address));
+    let calls = profile.calls_from_module.iter();
+    let outward =
+        calls.filter(|call| addresses.contains(&call.site) && !addresses.contains(&call.callee));
+    Ok(own
+        .map(|(_, count)| *count)
+        .chain(outward.map(|call| call.inclusive))
+        .sum())
+}
+
+fn counting_addresses(profile: &Profile) -> Result<HashSet<u64>> {
+    let addresses = || profile.in_module.iter().map(|(address, _)| *address);
     let mut addr2line = Command::new("addr2line");
+    addr2line.args([
+        "--addresses",
+        "--inlines",
+        "--functions",
+        "--demangle",
+        "--pretty-print",
+        "--exe",
+    ]);
     addr2line
-        .args(["--addresses", "--inlines", "--exe"])
-        .arg(module_path());
-    let text = program::output(
-        addr2line.args(
-            profile
-                .in_module
-                .iter()
-                .map(|(address, _)| format!("{address:#x}")),
-        ),
-    )?;
+        .arg(module_path())
+        .args(addresses().map(|address| format!("{address:#x}")));
+    let text = program::output(&mut addr2line)?;
     ensure!(
         text.contains("src/commands/"),
         "the module has no line tables: build it with CARGO_PROFILE_RELEASE_DEBUG=line-tables-only"
     );
-    let counted = text.split("\n0x").zip(&profile.in_module);
-    Ok(counted
-        .filter(|(sources, _)| FILES.iter().any(|file| sources.contains(file)))
-        .map(|(_, (_, count))| count)
-        .sum())
+    let counts = |frame: &str| {
+        COUNTING
+            .iter()
+            .any(|(function, file)| frame.contains(function) && frame.contains(file))
+    };
+    let traced = addresses().zip(text.split("\n0x"));
+    Ok(traced
+        .filter(|(_, frames)| frames.lines().any(counts))
+        .map(|(address, _)| address)
+        .collect())
 }

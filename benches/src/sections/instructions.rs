@@ -78,7 +78,7 @@ mod tests {
         let profile = Profile {
             name: name.to_owned(),
             total,
-            in_module: Vec::new(),
+            ..Profile::default()
         };
         check(&[profile], "# A comment.\n1000\tRL.TOKEN\n").is_ok()
     }
