@@ -117,6 +117,20 @@ impl Policy {
         self.penalty
     }
 
+    /// The rule at `index` alone, enforced and charging the call's cost. It finds the same usage
+    /// in a key as it does within the whole policy.
+    pub fn only(&self, index: usize) -> Self {
+        let rule = PolicyRule {
+            cost: None,
+            ..self.rules[index].clone()
+        };
+        Self {
+            rules: Box::new([rule]),
+            penalty: None,
+            mode: PolicyMode::Enforce,
+        }
+    }
+
     /// The same policy with every rule passed through [`Rule::scaled`].
     pub fn scaled(&self, scale: impl Fn(Units) -> Units) -> Self {
         let mut policy = self.clone();

@@ -172,6 +172,11 @@ impl Rule {
             .map_or(self.span, |calendar| calendar.window(time).length)
     }
 
+    /// Whether windows lie on a calendar, and so end at the same moments for everyone.
+    pub const fn is_aligned(&self) -> bool {
+        self.calendar.is_some()
+    }
+
     pub(crate) const fn span(&self) -> Span {
         self.span
     }
