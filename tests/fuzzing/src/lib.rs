@@ -1,7 +1,7 @@
 //! What must hold for any input to the two parsers, arguments and the stored encoding.
 //!
-//! libFuzzer drives [`arguments`] and [`encoding`] from `fuzz/`; `tests/fuzz.rs` drives them from
-//! a seed. A check that fails panics.
+//! libFuzzer drives [`arguments`] and [`encoding`] from `fuzz/`; `tests/production/fuzz.rs`
+//! drives them from a seed. A check that fails panics.
 
 mod checks;
 mod keyspace;

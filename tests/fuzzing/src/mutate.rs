@@ -25,9 +25,11 @@ impl Mutator {
     /// Damages about half of a script's calls, but no command's name.
     pub fn script(&mut self, script: &[u8]) -> Vec<u8> {
         let damage = |call: Vec<&[u8]>| {
+            let name = if call[0] == b"RL.POLICY" { 2 } else { 1 };
             let mut call: Vec<_> = call.into_iter().map(<[u8]>::to_vec).collect();
-            while call.len() > 1 && self.random.bool() {
-                self.damage_call(&mut call);
+            while call.len() > name && self.random.bool() {
+                let place = self.random.usize(name..call.len());
+                self.damage_call(&mut call, place);
             }
             call.join(&b' ')
         };
@@ -35,8 +37,7 @@ impl Mutator {
         calls.join(&b'\n')
     }
 
-    fn damage_call(&mut self, call: &mut Vec<Vec<u8>>) {
-        let place = self.random.usize(1..call.len());
+    fn damage_call(&mut self, call: &mut Vec<Vec<u8>>, place: usize) {
         let word = self.words[self.random.usize(..self.words.len())];
         match self.random.u8(..8) {
             0 => drop(call.remove(place)),

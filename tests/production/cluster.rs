@@ -24,7 +24,8 @@ fn every_command_is_routed_by_its_keys() {
             away.check(&call, &moved);
             home.check(&format!("COMMAND GETKEYS {call}"), key);
             let reply = home.run(&call);
-            assert!(!reply.starts_with(char::is_uppercase), "{call}: {reply}");
+            let served = reply == "OK" || !reply.starts_with(char::is_uppercase);
+            assert!(served, "{call}: {reply}");
             home.run(&format!("DEL {key}"));
         }
         away.check(&format!("RL.APPLY payload {key}"), &moved);

@@ -105,8 +105,8 @@ fn a_flood_of_new_keys_stops_at_maxmemory() {
     let server = Server::start();
     let mut client = server.client();
     client.check("RL.FIXED spent 1 1h", "1 1 0 0 * 1");
-    assert_eq!(client.info("rl_keys_evictable"), "0");
     leave_room(&mut client, 500_000);
+    assert_eq!(client.info("rl_keys_evictable"), "0");
     let refused = flood(&mut client, 20_000);
     assert!((10_000..19_900).contains(&refused), "{refused}");
     let over = client.info_number("used_memory") - client.info_number("maxmemory");
@@ -120,18 +120,19 @@ fn eviction_makes_room_and_forgets_usage_but_no_policy() {
         let server = Server::builder().config(format!("maxmemory-policy {policy}"));
         let server = server.start();
         let mut client = server.client();
-        assert_eq!(client.info("rl_keys_evictable"), "1");
         client.check("RL.POLICY SET p FIXED 1 1h", "OK");
         client.check("RL.CHECK spent p", "1 1 0 0 * 1 1 ok");
         leave_room(&mut client, 1_000_000);
+        assert_eq!(client.info("rl_keys_evictable"), "1");
         assert_eq!(flood(&mut client, 20_000), 0, "{policy}");
         assert!(client.info_number("evicted_keys") > 0);
 
         client.check("CONFIG SET maxmemory 1", "OK");
         wait_until("all is evicted", || client.run("DBSIZE") == "0");
-        client.check("RL.CHECK spent p", "OOM");
-        client.check("CONFIG SET maxmemory 0", "OK");
-        client.check("RL.CHECK spent p", "1 1 0 0 * 1 1 ok");
+        // With nothing else to evict, each charge is gone before the next.
+        for _ in 0..3 {
+            client.check("RL.CHECK spent p", "1 1 0 0 * 1 1 ok");
+        }
     }
 }
 

@@ -28,13 +28,12 @@ fn set_clock(server: &Server, hours: i64) {
     let draft = server.dir().join("offset.new");
     fs::write(&draft, format!("{:+}", hours * 3600)).unwrap();
     fs::rename(draft, server.dir().join("offset")).unwrap();
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
-    let (seconds, _): (i64, i64) = server.client().query("TIME");
-    let offset = seconds - now;
-    assert!(
-        (offset - hours * 3600).abs() < 600,
-        "is libfaketime installed?"
-    );
+    let mut client = server.client();
+    wait_until("libfaketime has moved the server's clock", || {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+        let (seconds, _): (i64, i64) = client.query("TIME");
+        (seconds - now - hours * 3600).abs() < 600
+    });
 }
 
 /// A key for each algorithm and one under a policy, each allowing one call in `period`.
@@ -66,7 +65,8 @@ impl Limits {
             let id = if command == "RL.ALL" { "ID b" } else { "" };
             let line = format!("{command} {key} {rule} {id}");
             let (allowed, _, _, told, ..): Reply = client.query(&line);
-            let near = wait - 300_000..=wait;
+            // A log rounds a charge's time up to the millisecond.
+            let near = wait - 300_000..=wait + 1;
             assert!(
                 allowed == 0 && near.contains(&told),
                 "{line}: {allowed}, {told}"

@@ -1,5 +1,9 @@
 //! Slots that move, key by key or at once, with no usage lost or doubled.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
 use redis_rl_test_support::{Client, Cluster, Load, Meter, Router, wait_until};
 
 /// Starts the move that the server does by itself, or says that it has none (before Redis 8.4).
@@ -87,6 +91,39 @@ fn the_servers_own_migration_under_load_keeps_every_count() {
     reshard_under_load(move_natively);
 }
 
+/// Waiters are served from a timer, outside any command, so their charges reach a slot's next
+/// owner by another road than the others.
+#[test]
+fn a_contended_lease_has_one_holder_while_its_slot_moves() {
+    let cluster = Cluster::start(3, 0);
+    let (holders, turns) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let done = AtomicBool::new(false);
+    let contend = |name: usize| {
+        let mut router = Router::new(cluster.node(0).addr());
+        for turn in (0..100_000).take_while(|_| !done.load(SeqCst)) {
+            let reply = router.run(&format!("RL.ACQUIRE b 1 1h ID {name}:{turn} BLOCK 30s"));
+            assert!(reply.starts_with("1 1 0 0 "), "{reply}");
+            assert_eq!(holders.fetch_add(1, SeqCst), 0);
+            thread::sleep(Duration::from_millis(1));
+            holders.fetch_sub(1, SeqCst);
+            assert_eq!(router.run(&format!("RL.RELEASE b {name}:{turn}")), "1");
+            turns.fetch_add(1, SeqCst);
+        }
+    };
+    thread::scope(|scope| {
+        for name in 0..3 {
+            scope.spawn(move || contend(name));
+        }
+        for round in 1..=8 {
+            let move_slot = [move_natively, move_key_by_key][round % 2];
+            move_slot(&cluster, cluster.slot("b"), round % 3);
+            let goal = turns.load(SeqCst) + 10;
+            wait_until("the lease changes hands", || turns.load(SeqCst) >= goal);
+        }
+        done.store(true, SeqCst);
+    });
+}
+
 #[test]
 fn a_half_moved_slot_charges_all_keys_or_none() {
     const BOTH: &str = "RL.ALL {b}1 FIXED 5 1h AND {b}2 FIXED 5 1h AT 0";
@@ -147,7 +184,7 @@ fn a_waiter_is_redirected_when_its_key_migrates() {
         cluster.begin_move(slot, to);
         assert_eq!(cluster.move_keys(slot, to, 9), 1);
         // A real resharding takes its time here, and the module's timers run meanwhile.
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        thread::sleep(Duration::from_millis(300));
         assert_eq!(cluster.move_keys(slot, to, 9), 0, "the key came back");
         cluster.finish_move(slot, to);
     });
