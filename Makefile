@@ -33,17 +33,17 @@ test-matrix: need-faketime build ## Run the module's tests on the other supporte
 		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --quiet -- --test-threads=4; \
 	done
 	@bin=$$(scripts/need-conda redis-server=6.2) && \
-		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --test old_server -- --ignored
+		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --test production -- --ignored old_server::
 
 .PHONY: test-crash
 test-crash: need-server build ## Kill a server 100 times and fail over 20 times under load, and print what was lost
-	RL_KILLS=100 RL_FAILOVERS=20 $(SERVER_TESTS) --test durability --test sentinel -- --nocapture
+	RL_KILLS=100 RL_FAILOVERS=20 $(SERVER_TESTS) --test production -- --nocapture durability:: sentinel::
 
 VALGRIND_LOGS := $(abspath $(CARGO_TARGET_DIR))/valgrind
 
-# Only a server that exits cleanly is searched for leaks: see tests/leaks.rs.
+# Only a server that exits cleanly is searched for leaks: see tests/production/leaks.rs.
 .PHONY: test-valgrind
-test-valgrind: need-server need-faketime build ## Run the module's tests with each server under valgrind (ARGS='--test leaks' for one file)
+test-valgrind: need-server need-faketime build ## Run the module's tests with each server under valgrind (ARGS=leaks:: for one file)
 	@scripts/need-debian valgrind:valgrind
 	@rm -rf '$(VALGRIND_LOGS)' && mkdir -p '$(VALGRIND_LOGS)'
 	RL_VALGRIND_LOGS='$(VALGRIND_LOGS)' RL_VALGRIND_SERVER='$(RL_SERVER)' RL_SERVER='$(abspath scripts/valgrind-server)' \
