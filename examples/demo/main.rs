@@ -67,13 +67,28 @@ fn decide(client: &mut Client, algorithm: &str, summary: &'static str) -> Timeli
     }
 }
 
-fn main() -> io::Result<()> {
+fn timelines() -> [Timeline; 4] {
     let server = Server::start();
     let mut client = server.client();
-    let timelines = ALGORITHMS.map(|(algorithm, summary)| decide(&mut client, algorithm, summary));
+    ALGORITHMS.map(|(algorithm, summary)| decide(&mut client, algorithm, summary))
+}
+
+fn main() -> io::Result<()> {
+    let timelines = timelines();
     print!("{}", text::render(&timelines));
     if let Some(path) = env::args_os().nth(1) {
         fs::write(path, picture::render(&timelines))?;
     }
     Ok(())
+}
+
+#[test]
+fn the_manuals_picture_shows_what_the_server_answers() {
+    let timelines = timelines();
+    let committed = include_str!("../../docs/algorithms.svg");
+    let text = text::render(&timelines);
+    assert!(
+        picture::render(&timelines) == committed,
+        "run `make demo`:\n{text}"
+    );
 }

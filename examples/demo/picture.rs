@@ -67,19 +67,15 @@ fn request(request: &Request, y: i64, start_y: i64) -> String {
 }
 
 fn heading(y: i64, name: &str, summary: &str) -> String {
-    let name = format!(
-        r#"<text x="{}" y="{y}" font-weight="bold">{name}</text>"#,
-        MARGIN - 5
-    );
     format!(
-        r#"{name}<text x="{}" y="{y}">{summary}</text>"#,
-        x(1500) - 5
+        r#"<text x="{}" y="{y}"><tspan font-weight="bold">{name}</tspan><tspan dx="14">{summary}</tspan></text>"#,
+        MARGIN - 5
     )
 }
 
 fn legend(y: i64) -> String {
     let label = |x: i64, text| format!(r#"<text x="{}" y="{y}">{text}</text>"#, x + 11);
-    let (first, second) = (WIDTH - 225, WIDTH - 80);
+    let (first, second) = (WIDTH - 260, WIDTH - 80);
     dot((first, y - 5))
         + &label(first, "allowed, starts here")
         + &cross((second, y - 5))
