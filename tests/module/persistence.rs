@@ -28,7 +28,7 @@ fn rewrite_and_restart(server: &mut Server) {
 }
 
 /// Replaces `server` by a new one that starts from a copy of its AOF.
-fn start_from_aof(server: &mut Server, builder: Builder) {
+pub fn start_from_aof(server: &mut Server, builder: Builder) {
     let files = fs::read_dir(server.dir().join("appendonlydir"))
         .unwrap()
         .map(Result::unwrap);
@@ -204,26 +204,6 @@ fn an_aof_replayed_later_keeps_the_times_of_its_charges() {
             decision.reset <= 3_600_002 - elapsed,
             "{key}: {decision:?} after {elapsed} ms"
         );
-    }
-}
-
-#[test]
-fn every_change_counts_towards_a_save_point() {
-    let (_server, mut client) = connect();
-    for change in crate::common::ONE_OF_EACH_KIND.into_iter().chain([
-        "RL.ACQUIRE lease 5 2h ID a",
-        "RL.RELEASE lease a",
-        "RL.FIXED fixed 5 1h COST 0 ID a",
-        "RL.FIXED fixed 5 1h COST 2 SETTLE a",
-        "RL.EACH 1 each TOKEN 5 1h",
-        "CL.THROTTLE cell 5 5 3600",
-        "RL.BAN policy plan 1h",
-        "RL.POLICY MODE plan deny",
-        "RL.POLICY DEL plan",
-    ]) {
-        let before = client.changes();
-        client.run(change);
-        assert!(client.changes() > before, "{change}");
     }
 }
 

@@ -7,7 +7,7 @@ use crate::common::{ClientExt, KINDS, charge_each_kind, survival};
 use crate::persistence::{AOF, NO_PREAMBLE, quick};
 
 /// Without pings, only data moves the replication offset.
-const NO_PINGS: &str = "repl-ping-replica-period 3600\nrepl-timeout 7200";
+pub const NO_PINGS: &str = "repl-ping-replica-period 3600\nrepl-timeout 7200";
 
 struct Pair {
     primary: Server,

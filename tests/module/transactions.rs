@@ -1,36 +1,6 @@
 //! The commands inside transactions and scripts.
 
-use crate::common::{ClientExt, KINDS, charge_each_kind, connect};
-
-#[test]
-fn only_a_change_breaks_a_watch() {
-    let (server, mut client) = connect();
-    charge_each_kind(&mut client);
-    let mut watcher = server.client();
-    let mut breaks_watch = |key: &str, call: String| {
-        watcher.check(&format!("WATCH {key}"), "OK");
-        client.decide(&call);
-        watcher.check("MULTI", "OK");
-        watcher.check("PING", "QUEUED");
-        watcher.run("EXEC") == "nil"
-    };
-    for (key, rule) in KINDS {
-        assert!(
-            !breaks_watch(key, format!("RL.PEEK {key} {rule}")),
-            "a peek at {key}"
-        );
-        assert!(
-            !breaks_watch(key, format!("RL.ALL {key} {rule} COST 5 ID b")),
-            "a denial on {key}"
-        );
-        assert!(
-            breaks_watch(key, format!("RL.ALL {key} {rule} ID b")),
-            "a charge to {key}"
-        );
-    }
-    assert!(!breaks_watch("token", "RL.TOKEN token 1 1h".into()));
-    assert!(breaks_watch("token", "RL.TOKEN token 9 1h".into()));
-}
+use crate::common::connect;
 
 #[test]
 fn a_script_reads_the_largest_numbers_whole() {

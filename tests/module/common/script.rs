@@ -36,7 +36,7 @@ impl Step {
 }
 
 /// The files with this extension in a directory of the project, sorted.
-pub fn files(dir: &str, extension: &str) -> Vec<PathBuf> {
+pub fn files(dir: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> = (fs::read_dir(workspace_root().join(dir)).unwrap())
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|found| found == extension))
