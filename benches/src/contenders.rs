@@ -1,9 +1,8 @@
 //! The loads that several tables share. Every limiter here allows 60,000 an hour.
 
-use anyhow::Result;
+use redis::Script;
 
 use crate::load::{Load, Times};
-use crate::node::Node;
 use crate::traffic::Expect;
 
 /// Ten minutes of usage, so that a bucket does not drain and expire during a run.
@@ -37,30 +36,30 @@ pub fn increx() -> Load {
     Load::live(INCREX, "INCREX k$k UBOUND 60000 EX 3600 ENX", "").expect(counted)
 }
 
-pub fn lua_bucket(node: &Node) -> Result<Load> {
-    lua(node, LUA_BUCKET, include_str!("../lua/bucket.lua"), "10000")
+pub fn lua_bucket() -> Load {
+    lua(LUA_BUCKET, include_str!("../lua/bucket.lua"), "10000")
 }
 
-pub fn lua_gcra(node: &Node) -> Result<Load> {
+pub fn lua_gcra() -> Load {
     lua(
-        node,
         "Lua bucket in one string (GCRA)",
         include_str!("../lua/gcra.lua"),
         "10000",
     )
 }
 
-pub fn lua_log(node: &Node) -> Result<Load> {
-    lua(node, LUA_LOG, include_str!("../lua/log.lua"), "")
+pub fn lua_log() -> Load {
+    lua(LUA_LOG, include_str!("../lua/log.lua"), "")
 }
 
-fn lua(node: &Node, name: &str, script: &str, first: &str) -> Result<Load> {
-    let sha: String = node.query(redis::cmd("SCRIPT").arg("LOAD").arg(script))?;
-    Ok(Load::live(
-        name,
-        &format!("EVALSHA {sha} 1 k$k 60000 3600000"),
-        first,
-    ))
+fn lua(name: &str, script: &'static str, first: &str) -> Load {
+    let command = format!(
+        "EVALSHA {} 1 k$k 60000 3600000",
+        Script::new(script).get_hash()
+    );
+    let mut load = Load::live(name, &command, first);
+    load.script = Some(script);
+    load
 }
 
 pub fn throttle() -> Load {

@@ -95,4 +95,5 @@ impl GrowingKey {
 }
 
 /// Sets one of many policies.
-pub const SET_POLICY: &str = "RL.POLICY SET p$k TOKEN 60000 1h";
+pub const SET_POLICY: &str = "RL.POLICY SET p$n TOKEN 60000 1h";
+pub const POLICIES: u64 = 100_000;

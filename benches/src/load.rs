@@ -11,6 +11,8 @@ pub struct Load {
     pub traffic: Traffic,
     /// How many decisions one call makes.
     pub decisions: u64,
+    /// A Lua script that the server must know.
+    pub script: Option<&'static str>,
     steps: Vec<(Times, String)>,
 }
 
@@ -38,6 +40,7 @@ impl Load {
             name: name.to_owned(),
             traffic,
             decisions: 1,
+            script: None,
             steps: vec![(Times::Exactly(1), "FLUSHALL SYNC".to_owned())],
         }
     }
@@ -97,6 +100,9 @@ impl Load {
 
     /// Brings the server to the state that the measured calls start from.
     pub fn prepare(&self, node: &Node) -> Result<()> {
+        if let Some(script) = self.script {
+            node.query::<()>(redis::cmd("SCRIPT").arg("LOAD").arg(script))?;
+        }
         self.steps.iter().try_for_each(|(times, command)| {
             let calls = match *times {
                 Times::Exactly(calls) => calls,

@@ -1,9 +1,10 @@
 //! The ways to measure one prepared load. Each fails unless the replies were the expected ones.
 
+use std::collections::HashMap;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use redis::Value;
+use anyhow::{Result, bail, ensure};
+use redis::{Value, from_redis_value_ref};
 
 use crate::contenders::ALGORITHMS;
 use crate::driver::Driver;
@@ -12,7 +13,10 @@ use crate::node::{self, Node};
 use crate::program;
 use crate::traffic::{Expect, Order, Pipeline, Traffic};
 
-pub type Meter = fn(&Node, &Load) -> Result<f64>;
+pub type Meter<T> = fn(&Node, &Load) -> Result<T>;
+
+/// Microseconds, by the words of the call.
+pub type SlowCalls = HashMap<Vec<String>, f64>;
 
 /// The slow log holds only calls of at least this many microseconds.
 pub const SLOW_LOG_FLOOR: f64 = 10.0;
@@ -105,8 +109,8 @@ impl Tally {
     }
 }
 
-/// The microseconds that the slowest call took, or 0 if the slow log saw none.
-pub fn slowest(node: &Node, load: &Load) -> Result<f64> {
+/// The calls that the slow log saw.
+pub fn slow_calls(node: &Node, load: &Load) -> Result<SlowCalls> {
     node.run(&format!(
         "CONFIG SET slowlog-log-slower-than {SLOW_LOG_FLOOR} slowlog-max-len 10000000"
     ))?;
@@ -116,11 +120,15 @@ pub fn slowest(node: &Node, load: &Load) -> Result<f64> {
     node.run("SLOWLOG RESET")?;
     driver.send(&load.traffic)?;
     let entries: Vec<Vec<Value>> = node.query(&node::command("SLOWLOG GET -1"))?;
-    entries.iter().try_fold(0.0, |slowest: f64, entry| {
-        Ok(slowest.max(redis::from_redis_value_ref(
-            entry.get(2).context("a short slow log entry")?,
-        )?))
-    })
+    let mut calls = SlowCalls::new();
+    for entry in entries {
+        let [_, _, took, words, ..] = &entry[..] else {
+            bail!("a short slow log entry")
+        };
+        let slowest = calls.entry(from_redis_value_ref(words)?).or_default();
+        *slowest = slowest.max(from_redis_value_ref(took)?);
+    }
+    Ok(calls)
 }
 
 /// The bytes that the server holds on to for each call.

@@ -95,6 +95,13 @@ impl Table {
         }
     }
 
+    /// Adds a remark to the row that was added last.
+    pub fn annotate(&mut self, remark: &str) {
+        if let Some(row) = self.rows.last_mut() {
+            row.text += &format!(" ({remark})");
+        }
+    }
+
     pub fn figure(&self, name: &str) -> Option<f64> {
         self.rows
             .iter()

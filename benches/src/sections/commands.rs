@@ -12,7 +12,7 @@ use crate::traffic::{Expect, Keys, Order, Pipeline};
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     let node = subject.start();
-    let references = vec![contenders::set(), contenders::lua_gcra(&node)?];
+    let references = vec![contenders::set(), contenders::lua_gcra()];
     let groups = [
         references,
         algorithms(),

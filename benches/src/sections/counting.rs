@@ -48,7 +48,7 @@ fn counting(profile: &Profile) -> Result<f64> {
     Ok(own
         .map(|(_, count)| *count)
         .chain(outward.map(|call| call.inclusive))
-        .sum())
+        .fold(0.0, |sum, count| sum + count))
 }
 
 fn counting_addresses(profile: &Profile) -> Result<HashSet<u64>> {

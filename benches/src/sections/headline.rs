@@ -26,10 +26,7 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     if let Some(cell) = &cell {
         contest.enter(cell, [contenders::cell()]);
     }
-    contest.enter(
-        &node,
-        [contenders::lua_bucket(&node)?, contenders::lua_log(&node)?],
-    );
+    contest.enter(&node, [contenders::lua_bucket(), contenders::lua_log()]);
     let costs = contest.costs(meters::cpu_under_redis_benchmark)?;
     let targets = targets(&costs, if subject.has_increx { INCREX } else { SET });
     Ok(vec![costs, targets])

@@ -3,66 +3,66 @@
 use anyhow::Result;
 
 use crate::contenders;
-use crate::contest::Contest;
-use crate::growing::{Growing, GrowingKey, SET_POLICY, at};
-use crate::load::Load;
+use crate::contest::{Contest, Host};
+use crate::growing::{Growing, GrowingKey, POLICIES, SET_POLICY, at};
+use crate::load::{Load, Times};
 use crate::meters;
 use crate::subject::Subject;
 use crate::table::{Table, Target, whole};
-use crate::traffic::{Expect, Keys, Order, Traffic};
-
-const SMALL: u64 = 10;
+use crate::traffic::{Expect, Keys, Order};
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     let options = subject.options;
-    let (node, few_policies, many_policies) = (subject.start(), subject.start(), subject.start());
-    let sized = |load: Load, size: u64, entries: &str| {
-        let name = format!("{}, {} {entries}", load.name, whole(size as f64));
-        load.named(&name).calls(64_000)
-    };
-
-    let mut pairs = Vec::new();
-    for kind in Growing::ALL {
-        let [small, huge] = [SMALL, options.scaled(kind.huge())].map(|size| {
-            let loads = calls(GrowingKey { kind, size }).into_iter();
-            loads.map(move |load| sized(load, size, kind.entries()))
-        });
-        pairs.extend(
-            small
-                .zip(huge)
-                .map(|(small, huge)| [(&node, small), (&node, huge)]),
-        );
-    }
-    let (checks, policies) = (
-        [contenders::check_one(), contenders::check_three()],
-        options.scaled(100_000),
-    );
-    let own = checks.len() as u64;
-    many_policies.send(&Traffic::repeat(
-        SET_POLICY,
-        policies - own,
-        &Keys::new(policies, Order::InTurn),
-    ))?;
-    pairs.extend(checks.map(|load| {
-        [(&few_policies, own), (&many_policies, policies)]
-            .map(|(node, size)| (node, sized(load.clone(), size, "policies")))
-    }));
-
+    let (node, builder) = (subject.start(), subject.builder());
     let mut contest = Contest::new(options);
-    for (node, load) in pairs.iter().flatten() {
-        contest.enter(node, [load.clone()]);
+    let mut pairs = Vec::new();
+    let mut enter = |host, entries: &str, sizes: [u64; 2], loads: &dyn Fn(u64) -> Vec<Load>| {
+        let [small, huge] = sizes.map(|size| {
+            loads(size).into_iter().map(move |load| {
+                let name = format!("{}; {entries}: {}", load.name, whole(size as f64));
+                load.named(&name).calls(64_000)
+            })
+        });
+        for (small, huge) in small.zip(huge) {
+            pairs.push([small.name.clone(), huge.name.clone()]);
+            contest.enter(host, [small, huge]);
+        }
+    };
+    for kind in Growing::ALL {
+        let sizes = [10, options.scaled(kind.huge())];
+        enter(Host::Shared(&node), kind.entries(), sizes, &|size| {
+            calls(GrowingKey { kind, size })
+        });
     }
+    enter(
+        Host::Fresh(&builder),
+        "policies",
+        [1, options.scaled(POLICIES)],
+        &checks,
+    );
+
     let costs = contest.costs(meters::cpu)?;
     let mut targets = Table::with_targets("cost against the small one");
-    for [(_, small), (_, huge)] in &pairs {
+    for [small, huge] in &pairs {
         targets.ratio(
-            &huge.name,
-            costs.figure(&huge.name),
-            costs.figure(&small.name),
+            huge,
+            costs.figure(huge),
+            costs.figure(small),
             Target::AtMost(2.0),
         );
     }
     Ok(vec![costs, targets])
+}
+
+fn checks(policies: u64) -> Vec<Load> {
+    let among_others = |load: Load| load.after(Times::Exactly(policies - 1), SET_POLICY);
+    let any = Load::new("RL.CHECK, new key, any policy", "RL.CHECK k$n p$k");
+    vec![
+        among_others(contenders::check_one()),
+        among_others(contenders::check_three()),
+        any.after(Times::PerKey, SET_POLICY)
+            .keys(Keys::new(policies, Order::Uniform)),
+    ]
 }
 
 fn calls(key: GrowingKey) -> Vec<Load> {

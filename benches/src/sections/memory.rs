@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::contenders::{self, CELL, CHECK, HEAD_START, TOKEN};
-use crate::contest::Contest;
+use crate::contest::{Contest, Host, lowest};
 use crate::growing::{Growing, GrowingKey};
 use crate::load::{Load, Times};
 use crate::meters;
@@ -16,22 +16,23 @@ const SPARSE_LOGS: &str = "RL.SLIDE, 1,000 logs with an entry a second";
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     let options = subject.options;
-    let (node, cell) = (subject.start(), subject.start_cell()?);
+    let (builder, cell) = (subject.builder(), subject.cell_builder()?);
+    let host = Host::Fresh(&builder);
 
     let mut keys = Contest::new(options);
     let limiters = contenders::ALGORITHMS.map(contenders::allowed).into_iter();
     let limiters = limiters.chain([contenders::check_one(), contenders::check_three()]);
-    keys.enter(&node, limiters.map(|load| on_new_keys(load, HEAD_START)));
+    keys.enter(host, limiters.map(|load| on_new_keys(load, HEAD_START)));
     keys.enter(
-        &node,
+        host,
         [contenders::acquire(), contenders::set()].map(|load| on_new_keys(load, "")),
     );
-    keys.enter(
-        &node,
-        [on_new_keys(contenders::lua_bucket(&node)?, "10000")],
-    );
+    keys.enter(host, [on_new_keys(contenders::lua_bucket(), "10000")]);
     if let Some(cell) = &cell {
-        keys.enter(cell, [on_new_keys(contenders::cell(), "10000")]);
+        keys.enter(
+            Host::Fresh(cell),
+            [on_new_keys(contenders::cell(), "10000")],
+        );
     }
     let per_key = bytes("bytes per key", &keys)?;
 
@@ -44,7 +45,7 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
         )
     };
     entries.enter(
-        &node,
+        host,
         Growing::ALL.map(|kind| {
             let key = GrowingKey {
                 kind,
@@ -54,11 +55,11 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
         }),
     );
     let sparse = Load::new(SPARSE_LOGS, "RL.SLIDE k$k 60000 1d AT 1$n").calls(1_000_000);
-    let lua = contenders::lua_log(&node)?
+    let lua = contenders::lua_log()
         .named("Lua sliding log, 1,000 logs")
         .calls(200_000);
     entries.enter(
-        &node,
+        host,
         [sparse, lua].map(|load| {
             load.keys(Keys::new(1000, Order::InTurn))
                 .pipeline(Pipeline::ORDERED)
@@ -107,7 +108,8 @@ fn on_new_keys(load: Load, first: &str) -> Load {
 
 fn bytes(heading: &'static str, contest: &Contest) -> Result<Table> {
     let mut table = Table::new(heading);
-    for (name, bytes) in contest.best_of(1, meters::memory)? {
+    for (name, readings) in contest.readings(1, meters::memory)? {
+        let bytes = lowest(readings);
         table.add(name, bytes, format!("{bytes:.1}"));
     }
     Ok(table)

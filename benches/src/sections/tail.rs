@@ -2,31 +2,22 @@
 
 use anyhow::Result;
 
-use crate::contest::Contest;
-use crate::growing::{Growing, GrowingKey, SET_POLICY, at};
+use crate::contest::{Contest, Host, lowest};
+use crate::growing::{Growing, GrowingKey, POLICIES, SET_POLICY, at};
 use crate::load::{Load, Times};
-use crate::meters::{self, SLOW_LOG_FLOOR};
+use crate::meters::{self, SLOW_LOG_FLOOR, SlowCalls};
 use crate::subject::Subject;
 use crate::table::{Table, Target, whole};
-use crate::traffic::{Expect, Keys, Order, Pipeline};
+use crate::traffic::{Expect, Pipeline};
 
-const POLICIES: u64 = 100_000;
+const CONTROL: &str = "control: GET of a missing key, as often as the log is called";
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
     let options = subject.options;
-    let mut table = Table::with_targets("slowest call");
-    let mut report = |name: &str, microseconds: f64| {
-        table.judge(
-            name,
-            microseconds.max(SLOW_LOG_FLOOR) / 1000.0,
-            " ms",
-            Target::AtMost(1.0),
-        );
-    };
-
+    let (node, builder) = (subject.start(), subject.builder());
     // A key then expires inside the next call that names it, where the slow log sees the freeing.
-    let node = subject.start();
     node.run("DEBUG SET-ACTIVE-EXPIRE 0")?;
+
     let mut contest = Contest::new(options);
     for kind in Growing::ALL {
         contest.enter(
@@ -37,30 +28,51 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
             }),
         );
     }
-    for (name, slowest) in contest.best_of(3, meters::slowest)? {
-        report(name, slowest);
-    }
-
-    // Policies outlive FLUSHALL, so each round of theirs needs a new server.
-    let count = options.scaled(POLICIES);
-    let name = format!("{} policies: growing", whole(count as f64));
-    if options.wants(&name) {
-        let load = Load::new(&name, SET_POLICY)
+    let plain = |name: &str, command, calls| {
+        [Load::new(name, command)
             .expect(Expect::NoError)
-            .calls(count);
-        let load = load
-            .keys(Keys::new(count, Order::InTurn))
-            .pipeline(Pipeline::ORDERED);
-        let mut rounds =
-            (0..options.rounds.unwrap_or(3)).map(|_| meters::slowest(&subject.start(), &load));
-        report(
-            &name,
-            rounds.try_fold(f64::INFINITY, |best, round| {
-                round.map(|round| best.min(round))
-            })?,
-        );
+            .pipeline(Pipeline::ORDERED)
+            .calls(calls)]
+    };
+    let policies = format!(
+        "{} policies: growing",
+        whole(options.scaled(POLICIES) as f64)
+    );
+    contest.enter(
+        Host::Fresh(&builder),
+        plain(&policies, SET_POLICY, POLICIES),
+    );
+    contest.enter(&node, plain(CONTROL, "GET k$n", Growing::Log.huge() * 2));
+
+    let mut table = Table::with_targets("slowest call (slowest that recurs)");
+    for (name, rounds) in contest.readings(3, meters::slow_calls)? {
+        let slowest = lowest(rounds.iter().map(|round| longest(round.values().copied())));
+        if name == CONTROL {
+            table.add(name, slowest, format!("{slowest:.2} ms"));
+        } else {
+            table.judge(name, slowest, " ms", Target::AtMost(1.0));
+        }
+        table.annotate(&format!("{:.2}", recurring(&rounds)));
     }
     Ok(vec![table])
+}
+
+/// In milliseconds, and no less than the slow log can see.
+fn longest(microseconds: impl Iterator<Item = f64>) -> f64 {
+    microseconds.fold(SLOW_LOG_FLOOR, f64::max) / 1000.0
+}
+
+/// The slowest call when each call gets its best round. A pause of the machine does not fall on
+/// the same call every time; work that the data causes does.
+fn recurring(rounds: &[SlowCalls]) -> f64 {
+    let best = |call| {
+        lowest(
+            rounds
+                .iter()
+                .map(|round| round.get(call).copied().unwrap_or(0.0)),
+        )
+    };
+    longest(rounds[0].keys().map(best))
 }
 
 fn loads(key: GrowingKey) -> Vec<Load> {
