@@ -56,8 +56,7 @@ impl WindowGauge {
     #[inline]
     pub fn new(stored: &Window, rule: &Rule, clock: Clock) -> Self {
         let now = clock.now;
-        let mut window = Window::empty(clock);
-        if now < stored.ends || stored.skew != clock.skew && stored.used > 0 {
+        if now < stored.ends {
             let rule_ends = stored.end_under(rule, clock);
             let ends = stored.ends.min(rule_ends);
             if now < ends {
@@ -67,11 +66,8 @@ impl WindowGauge {
                     rule_ends,
                 };
             }
-            // It ended when callers were told, ahead of the stepped clock. The next takes in the stub.
-            if now < rule_ends {
-                window.skew = stored.skew;
-            }
         }
+        let window = Window::empty(clock);
         Self {
             now,
             window,

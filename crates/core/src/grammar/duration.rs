@@ -48,6 +48,13 @@ fn spelt_out(word: &[u8]) -> Result<Period, &'static str> {
         .ok()
         .filter(|text| text.len() <= LONGEST_TEXT);
     let text = text.ok_or(NOT_A_DURATION)?.trim();
+    // The library would read `1,000ms` as one millisecond.
+    let between_digits = |around: &[u8]| matches!(around, [b'0'..=b'9', b',', b'0'..=b'9']);
+    if word.windows(3).any(between_digits) {
+        return Err(
+            "has a comma, which could group digits or begin a fraction; write 1500ms or 1.5s",
+        );
+    }
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     let count = &text[..text.len() - unit.len()];
     // The library takes fractions of hours but not of days, so those are read as hours.

@@ -133,10 +133,10 @@ impl<'a> Refunds<'a> for LogGauge<'_> {
         for (index, part) in parts.iter().enumerate().filter(|(_, part)| part.amount > 0) {
             if let Some(stamp) = Stamp::try_from(part.mark).ok().filter(|&s| s >= self.from) {
                 let there = self.log.entries.amount_at(stamp) - taken_from(&taken, stamp);
-                taken[index] = Entry {
-                    stamp,
-                    amount: part.amount.min(there),
-                };
+                if there > 0 {
+                    let amount = part.amount.min(there);
+                    taken[index] = Entry { stamp, amount };
+                }
             }
         }
         let used = self.used - taken[0].amount - taken[1].amount;
