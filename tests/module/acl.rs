@@ -143,9 +143,15 @@ fn commands_have_categories_where_the_server_has_them_for_modules() {
     };
     for command in DECIDING {
         let found = categories(command);
+        // As with MSET, the time of a batch grows with its keys.
+        let speed = if command == "rl.each" {
+            "@slow"
+        } else {
+            "@fast"
+        };
         let has = |category: &str| found.iter().any(|it| it == category);
         assert!(
-            has("@write") && has("@fast") && has("@ratelimit") == has_custom_ones,
+            has("@write") && has(speed) && has("@ratelimit") == has_custom_ones,
             "{command}: {found:?}"
         );
     }
