@@ -1,6 +1,6 @@
 //! The files of tests/cases, under conditions that must not change one reply.
 
-use redis_rl_test_support::{Client, Server};
+use redis_rl_test_support::{Client, Server, workspace_root};
 
 use crate::common::ClientExt;
 use crate::common::script::{Step, assert_none, files, read_cases};
@@ -99,4 +99,15 @@ fn with_a_replica_equal_after_each_line() {
         assert_none(&mismatches);
         Snapshot::take(&mut primary.client()).assert_held_by(&mut copy);
     }
+}
+
+/// An empty `TZDIR` would be passed over for the usual places, so it holds one stray file.
+#[test]
+fn on_a_host_without_zone_files() {
+    let server = Server::builder()
+        .env("TZDIR", "zones")
+        .file("zones/Nowhere", "TZif")
+        .start();
+    let steps = read_cases(&workspace_root().join("tests/cases/calendar.txt"));
+    assert_none(&run(&steps, &mut server.client(), |_, _| {}));
 }
