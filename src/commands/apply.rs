@@ -62,7 +62,7 @@ fn apply<'c>(ctx: Ctx<'c>, name: Name<'c>, record: Record<'_>) -> Result<(), Err
             } else {
                 key.set_value(state.into());
             }
-            key.signal_modified();
+            key.mark_modified();
         }
     }
     Ok(())

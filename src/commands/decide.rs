@@ -19,15 +19,13 @@ fn access(request: &Request<'_>) -> Access {
     }
 }
 
-/// Opens a key, and commits the change that `decide` makes of its state, if any.
+/// Commits the change that `decide` makes of a key's state, if any.
 #[inline(always)]
 pub fn update<'c, 'a, T>(
     store: &mut Store<'c>,
-    name: Name<'c>,
-    access: Access,
+    mut key: Key<'c>,
     decide: impl FnOnce(&State) -> Result<(T, Option<Change<'a>>), Error>,
 ) -> Result<T, Error> {
-    let mut key = Key::open(store.ctx, name, access);
     let open = Open::new(key.value()?);
     let (answer, change) = decide(open.state())?;
     if let Some(change) = &change {
@@ -41,16 +39,37 @@ pub fn update<'c, 'a, T>(
 #[inline(always)]
 pub fn one<'c>(
     store: &mut Store<'c>,
-    key: Name<'c>,
+    name: Name<'c>,
     rule: &Rule,
     request: &Request<'_>,
+) -> Result<Decision, Error> {
+    let mut key = Key::open(store.ctx, name, access(request));
+    let in_place = match key.value()? {
+        Some(stored) => stored.decide_in_place(rule, request),
+        None => None,
+    };
+    let Some((decision, charge)) = in_place else {
+        return one_unpacked(store, key, rule.clone(), *request);
+    };
+    if let Some(charge) = charge {
+        store.record_charge(&mut key, charge);
+    }
+    Ok(decision)
+}
+
+/// It takes copies, so that the caller can keep its own in registers.
+#[inline(never)]
+fn one_unpacked<'c>(
+    store: &mut Store<'c>,
+    key: Key<'c>,
+    rule: Rule,
+    request: Request<'_>,
 ) -> Result<Decision, Error> {
     update(
         store,
         key,
-        access(request),
         #[inline(always)]
-        |state| Ok(state.decide(rule, request)?),
+        |state| Ok(state.decide(&rule, &request)?),
     )
 }
 

@@ -8,7 +8,7 @@ use redis_rl_core::{Decision, Millis, Request, Rule, Wait};
 use super::args::{AT, COST, DECIDING, ID, LIMIT, TTL};
 use super::store::Store;
 use super::{Error, decide, reply};
-use crate::server::{Access, Arg, Blocked, Call, Command, Ctx, Name, Spec};
+use crate::server::{Access, Arg, Blocked, Call, Command, Ctx, Key, Name, Spec};
 use crate::tables::stats;
 use crate::tables::waiters::{self, Place, Waiter};
 
@@ -92,7 +92,8 @@ impl Command for Release {
         let parsed = grammar::release(call.args)?;
         let mut store = Store::new(call.ctx, parsed.at);
         let when = store.when();
-        let released = decide::update(&mut store, call.names[0], Access::Write, |state| {
+        let key = Key::open(call.ctx, call.names[0], Access::Write);
+        let released = decide::update(&mut store, key, |state| {
             let change = state.release(parsed.what, when)?;
             Ok((change.is_some(), change))
         })?;
@@ -120,7 +121,7 @@ fn step<'c>(ctx: Ctx<'c>, place: &Place, key: Name<'c>, now: Instant) {
         return;
     };
     let retry = if ctx.may_write(key) {
-        let mut store = Store::new(ctx, None);
+        let mut store = Store::in_timer(ctx);
         let request = Request {
             id: Some(&first.id),
             ..request_of(&first, &store)

@@ -7,6 +7,7 @@ pub mod each;
 mod error;
 pub mod inspect;
 pub mod lease;
+mod outbox;
 pub mod policy;
 mod reply;
 pub mod several;

@@ -6,7 +6,7 @@ use redis_rl_core::{BadInput, PolicyMode};
 use super::args::{AT, COST, DECIDING, PLAIN_RULE, POLICY};
 use super::store::Store;
 use super::{Error, decide};
-use crate::server::{Access, Arg, Call, Command, Keys, Spec};
+use crate::server::{Access, Arg, Call, Command, Key, Keys, Spec};
 use crate::tables::policies;
 
 pub const CONTAINER: Spec = Spec {
@@ -235,7 +235,8 @@ impl Command for Ban {
         policies::table(call.ctx.held).find(policy)?;
         let mut store = Store::new(call.ctx, at);
         let when = store.when();
-        decide::update(&mut store, call.names[0], Access::Write, |state| {
+        let key = Key::open(call.ctx, call.names[0], Access::Write);
+        decide::update(&mut store, key, |state| {
             Ok(((), state.ban(policy, length, when)?))
         })?;
         call.ctx.reply_status(c"OK");

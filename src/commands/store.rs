@@ -1,14 +1,11 @@
 //! What follows a commit: the key's value and TTL, signals, and replication.
 
-use std::cell::Cell;
-use std::time::SystemTime;
-
 use redis_rl_core::grammar::Options;
-use redis_rl_core::{Change, Committed, Request, Span, State, Time, When, encoding};
-use smallvec::SmallVec;
+use redis_rl_core::{Change, Charge, Committed, Request, Span, State, Time, When};
 
 use super::Error;
-use crate::server::{Ctx, Key, Local, Name, dispose};
+use super::outbox::Outbox;
+use crate::server::{Ctx, Key, dispose};
 use crate::tables::waiters;
 
 /// A key may outlive its usage by 2 s. Its TTL is set nearly that far ahead, so that a busy key
@@ -17,10 +14,6 @@ const TTL_AHEAD: Span = Span::from_millis(1900);
 const TTL_AHEAD_AT_MOST: Span = Span::from_millis(1990);
 /// A key charged with `AT` has no tie to the clock, and its next call must still find it.
 const LIFE_WITH_AT: Span = Span::from_millis(60_000);
-/// A payload's buffer is kept for the next call, up to this size.
-const KEPT_BUFFER: usize = 16 << 10;
-
-static BUFFER: Local<Cell<Vec<u8>>> = Local::new(Cell::new(Vec::new()));
 
 /// The writes of one call. Dropping it replicates them, as one command, however the call ends.
 pub struct Store<'c> {
@@ -28,21 +21,31 @@ pub struct Store<'c> {
     /// The server's clock, read once for the call.
     now: Time,
     at: Option<Time>,
-    keys: SmallVec<[Name<'c>; 32]>,
-    payload: Vec<u8>,
+    /// None while nothing reads the stream of changes.
+    outbox: Option<Outbox<'c>>,
 }
 
 impl<'c> Store<'c> {
     #[inline(always)]
     pub fn new(ctx: Ctx<'c>, at: Option<Time>) -> Self {
-        let payload = BUFFER.get(ctx.held).take();
+        let outbox = if ctx.has_readers() {
+            Some(Outbox::new(ctx))
+        } else {
+            None
+        };
         Self {
             ctx,
-            now: SystemTime::now().into(),
+            now: ctx.now(),
             at,
-            keys: SmallVec::new(),
-            payload,
+            outbox,
         }
+    }
+
+    /// A timer has no call of its own that could stand in for its changes.
+    pub fn in_timer(ctx: Ctx<'c>) -> Self {
+        let mut store = Self::new(ctx, None);
+        store.outbox.get_or_insert_with(|| Outbox::new(ctx));
+        store
     }
 
     #[inline]
@@ -72,22 +75,43 @@ impl<'c> Store<'c> {
         }
     }
 
-    /// Comes after a commit.
+    /// When a key that is needed for `lifetime` is to expire, given the expiry that it has.
     #[inline(always)]
-    pub fn record(&mut self, key: &mut Key<'c>, change: &Change<'_>, committed: Committed) {
+    fn expiry(&self, lifetime: Span, current: Option<Time>) -> Time {
         let least = if self.at.is_some() {
             LIFE_WITH_AT
         } else {
             Span::ZERO
         };
         // The key's clock may be up to a millisecond ahead of the server's.
-        let ends = self.now + committed.lifetime.max(least) + Span::MILLISECOND;
+        let ends = self.now + lifetime.max(least) + Span::MILLISECOND;
+        let suitable = |&time: &Time| ends <= time && time - ends <= TTL_AHEAD_AT_MOST;
+        current.filter(suitable).unwrap_or_else(|| ends + TTL_AHEAD)
+    }
+
+    /// Comes after a commit.
+    #[inline(always)]
+    pub fn record(&mut self, key: &mut Key<'c>, change: &Change<'_>, committed: Committed) {
+        let lifetime = committed.lifetime;
         let expires = finish(self.ctx, key, change, committed, |current| {
-            let suitable = |&time: &Time| ends <= time && time <= ends + TTL_AHEAD_AT_MOST;
-            current.filter(suitable).unwrap_or(ends + TTL_AHEAD)
+            self.expiry(lifetime, current)
         });
-        encoding::append_change(&mut self.payload, change, expires);
-        self.keys.push(key.name());
+        match &mut self.outbox {
+            Some(outbox) => outbox.add(key.name(), change, expires),
+            None => self.ctx.count_change(),
+        }
+    }
+
+    /// Comes after a charge that was made in place.
+    #[inline(always)]
+    pub fn record_charge(&mut self, key: &mut Key<'c>, charge: Charge) {
+        let expires = touch(key, key.expiry(), |current| {
+            self.expiry(charge.lifetime, current)
+        });
+        match &mut self.outbox {
+            Some(outbox) => outbox.add(key.name(), &charge.change(), expires),
+            None => self.ctx.count_change(),
+        }
     }
 }
 
@@ -108,11 +132,7 @@ pub fn finish(
         }
         None => key.expiry(),
     };
-    let expires = expiry(current);
-    if current != Some(expires) {
-        key.set_expiry(expires);
-    }
-    key.signal_modified();
+    let expires = touch(key, current, expiry);
     if change.is_for_leases() && waiters::any(ctx.held) {
         waiters::wake(ctx, ctx.db(), key.name().bytes());
     }
@@ -121,17 +141,25 @@ pub fn finish(
     expires
 }
 
+#[inline(always)]
+fn touch(
+    key: &mut Key<'_>,
+    current: Option<Time>,
+    expiry: impl FnOnce(Option<Time>) -> Time,
+) -> Time {
+    let expires = expiry(current);
+    if current != Some(expires) {
+        key.set_expiry(expires);
+    }
+    key.mark_modified();
+    expires
+}
+
 impl Drop for Store<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.keys.is_empty() {
-            self.ctx.replicate_changes(&self.payload, &self.keys);
-        }
-        if self.payload.capacity() <= KEPT_BUFFER {
-            self.payload.clear();
-            BUFFER
-                .get(self.ctx.held)
-                .set(std::mem::take(&mut self.payload));
+        if let Some(outbox) = &mut self.outbox {
+            outbox.send(self.ctx);
         }
     }
 }

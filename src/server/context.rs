@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{io, ptr, slice};
 
 use redis_module::raw;
+use redis_rl_core::Time;
 
 use super::Held;
 
@@ -57,9 +58,10 @@ impl<'c> Ctx<'c> {
     #[inline]
     pub(super) unsafe fn new(raw: *mut raw::RedisModuleCtx) -> Self {
         // SAFETY: the caller holds the lock.
+        let held = unsafe { Held::assume() };
         Self {
             raw,
-            held: unsafe { Held::assume() },
+            held,
             callback: PhantomData,
         }
     }
@@ -72,6 +74,19 @@ impl<'c> Ctx<'c> {
     pub(super) fn flags(self) -> u32 {
         // SAFETY: the context is valid.
         unsafe { api!(RedisModule_GetContextFlags)(self.raw) }.cast_unsigned()
+    }
+
+    /// The wall clock. The server's cached time is too coarse for a fast, shallow bucket.
+    #[inline]
+    pub fn now(self) -> Time {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: the call only fills in `time`.
+        unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut time) };
+        let seconds = u64::try_from(time.tv_sec).unwrap_or(0);
+        Time::from_micros(seconds * 1_000_000 + u64::from(time.tv_nsec as u32 / 1000))
     }
 
     /// Whether the server is over `maxmemory` and will not evict.

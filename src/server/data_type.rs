@@ -207,19 +207,27 @@ unsafe extern "C" fn defrag(
         };
         *value = moved(*value);
         match &mut *(*value).cast::<Stored>() {
-            Stored::Packed(bytes) if !bytes.is_empty() => {
+            Stored::Bundle(_, bytes) | Stored::Packed(bytes) if !bytes.is_empty() => {
                 let old = Box::into_raw(mem::take(bytes));
                 *bytes = Box::from_raw(ptr::slice_from_raw_parts_mut(
                     moved(old.cast()).cast(),
                     old.len(),
                 ));
             }
-            Stored::Whole(state) => {
-                let old = Box::into_raw(ptr::read(state));
-                ptr::write(state, Box::from_raw(moved(old.cast()).cast()));
-            }
+            Stored::Slide(_, log) => rebox(log, moved),
+            Stored::Whole(state) => rebox(state, moved),
             _ => {}
         }
     }
     0
+}
+
+/// # Safety
+/// `moved` must give back the block, or a copy of it from the same allocator, and must not panic.
+unsafe fn rebox<T>(place: &mut Box<T>, moved: impl Fn(*mut c_void) -> *mut c_void) {
+    // SAFETY: the box that is read out is overwritten without being dropped.
+    unsafe {
+        let old = Box::into_raw(ptr::read(place));
+        ptr::write(place, Box::from_raw(moved(old.cast()).cast()));
+    }
 }

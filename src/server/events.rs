@@ -4,20 +4,18 @@ use std::ffi::{c_int, c_void};
 
 use redis_module::raw;
 
-use super::{Ctx, Held, OK, c_text, guarded, policy_storage};
+use super::{Ctx, Held, OK, audience, c_text, guarded, policy_storage};
 use crate::tables::{policies, stats, waiters};
 
 pub fn subscribe(ctx: Ctx<'_>) -> Result<(), String> {
     let events = [
-        raw::REDISMODULE_EVENT_LOADING,
-        raw::REDISMODULE_EVENT_PERSISTENCE,
         raw::REDISMODULE_EVENT_FLUSHDB,
         raw::REDISMODULE_EVENT_SWAPDB,
         raw::REDISMODULE_EVENT_CRON_LOOP,
     ];
     // SAFETY: called during the load, with callbacks of the right types.
     let accepted = unsafe {
-        events.into_iter().all(|id| {
+        events.into_iter().chain(audience::EVENTS).all(|id| {
             let event = raw::RedisModuleEvent { id, dataver: 1 };
             api!(RedisModule_SubscribeToServerEvent)(ctx.raw, event, Some(on_event)) == OK
         }) && api!(RedisModule_RegisterInfoFunc)(ctx.raw, Some(info)) == OK
@@ -37,8 +35,12 @@ unsafe extern "C" fn on_event(
 ) {
     // SAFETY: events come with a context, on the main thread or in a child that has one thread.
     let ctx = unsafe { Ctx::new(ctx) };
+    if audience::EVENTS.contains(&event.id) {
+        audience::assume_readers(ctx.held);
+    }
     guarded(|| match (event.id, subevent) {
         (raw::REDISMODULE_EVENT_CRON_LOOP, _) => {
+            audience::look(ctx);
             stats::age(ctx.held);
             waiters::check_timer(ctx);
         }

@@ -6,7 +6,7 @@ use std::slice;
 use redis_module::raw;
 use redis_rl_core::{Stored, Time, Unfit};
 
-use super::{Ctx, Name, data_type};
+use super::{Ctx, Name, data_type, options};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -20,10 +20,11 @@ pub struct Key<'c> {
     name: Name<'c>,
     /// Null for a missing key that was opened to read, which every function here accepts.
     raw: *mut raw::RedisModuleKey,
+    modified: bool,
 }
 
 impl<'c> Key<'c> {
-    /// Opening to write tells nobody; [`Key::signal_modified`] does.
+    /// Opening to write tells nobody; [`Key::mark_modified`] does.
     #[inline]
     pub fn open(ctx: Ctx<'c>, name: Name<'c>, access: Access) -> Self {
         let mode = match access {
@@ -32,7 +33,12 @@ impl<'c> Key<'c> {
         };
         // SAFETY: the context and the name outlive the key.
         let raw = unsafe { api!(RedisModule_OpenKey)(ctx.raw, name.0, mode as c_int) };
-        Self { ctx, name, raw }
+        Self {
+            ctx,
+            name,
+            raw,
+            modified: false,
+        }
     }
 
     pub fn name(&self) -> Name<'c> {
@@ -110,18 +116,24 @@ impl<'c> Key<'c> {
         }
     }
 
-    /// Tells `WATCH` and client tracking.
+    /// `WATCH` and client tracking are told when the key is closed.
     #[inline]
-    pub fn signal_modified(&self) {
-        // SAFETY: the context and the name are valid.
-        unsafe { api!(RedisModule_SignalModifiedKey)(self.ctx.raw, self.name.0) };
+    pub fn mark_modified(&mut self) {
+        self.modified = true;
     }
 }
 
 impl Drop for Key<'_> {
-    #[inline]
+    /// Closing can signal the change with the value at hand; `SignalModifiedKey` looks it up again.
+    #[inline(always)]
     fn drop(&mut self) {
+        if self.modified {
+            options::signal_on_close(self.ctx, true);
+        }
         // SAFETY: the key is open or null, and is not used again.
         unsafe { api!(RedisModule_CloseKey)(self.raw) };
+        if self.modified {
+            options::signal_on_close(self.ctx, false);
+        }
     }
 }

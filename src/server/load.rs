@@ -6,13 +6,11 @@ use std::sync::atomic::Ordering;
 use redis_module::raw;
 
 use super::context::DETACHED;
-use super::{Ctx, ERR, OK, config, data_type, events, guarded, log_warning};
+use super::{Ctx, ERR, OK, config, data_type, events, guarded, log_warning, options};
 
 /// 7.0.5, the first whose `SetAbsExpire` works. Anything newer is detected by its function, never
 /// by a version: Valkey reports 7.2.4.
 const OLDEST_SERVER: c_int = 0x07_00_05;
-/// Valkey's `CLUSTER MIGRATESLOTS` refuses to run unless every module sets this option.
-const HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 
 /// As `MODULE LIST` shows it: 1.2.3 is 10203.
 fn version() -> c_int {
@@ -56,16 +54,7 @@ fn load(ctx: Ctx<'_>, arguments: c_int) -> Result<(), String> {
     }
     std::panic::set_hook(Box::new(|panic| log_warning(panic)));
     redis_rl_core::load_zones();
-
-    // SAFETY: called during the load. The server sets only the options that it has.
-    unsafe {
-        let known = raw::RedisModule_GetModuleOptionsAll.map_or(0, |all| all().cast_unsigned());
-        let options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-            | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
-            | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
-            | known & HANDLE_ATOMIC_SLOT_MIGRATION;
-        api!(RedisModule_SetModuleOptions)(ctx.raw, options.cast_signed());
-    }
+    options::declare(ctx);
 
     // A bad setting fails the load, so it comes before anything that the server cannot take back.
     config::register(ctx)?;

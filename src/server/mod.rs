@@ -13,6 +13,7 @@ macro_rules! api {
     }};
 }
 
+mod audience;
 mod blocking;
 mod command;
 mod config;
@@ -23,6 +24,7 @@ mod events;
 mod key;
 mod load;
 mod local;
+mod options;
 mod policy_storage;
 mod reply;
 mod spec;

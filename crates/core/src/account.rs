@@ -4,13 +4,16 @@ use smallvec::SmallVec;
 
 use crate::change::AccountEdit;
 use crate::meter::Meter;
-use crate::policy::Signature;
+use crate::signature::Signature;
 use crate::state::Discarded;
 use crate::{MAX_RULES, Time};
 
 /// The usage of a rule that has left the policy stays until it ends, so that undoing a mistaken
 /// `SET` brings it back. This leaves room for a whole policy of such rules.
 pub(crate) const MAX_METERS: usize = 2 * MAX_RULES;
+
+/// Most keys are under one policy.
+pub(crate) type Accounts = SmallVec<[Account; 1]>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Account {
@@ -52,7 +55,7 @@ impl Account {
             let index = known.unwrap_or_else(|| {
                 self.meters.reserve_exact(1);
                 self.meters
-                    .push((*signature, Meter::new(signature.algorithm)));
+                    .push((*signature, Meter::new(signature.algorithm())));
                 self.meters.len() - 1
             });
             self.meters[index].1.apply(edit, now);

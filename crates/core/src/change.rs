@@ -9,8 +9,8 @@ use crate::algorithm::bucket::Bucket;
 use crate::algorithm::log::{Entry, Stamp};
 use crate::algorithm::window::Window;
 use crate::clock::Clock;
-use crate::policy::Signature;
 use crate::receipt::{Digest, Receipt};
+use crate::signature::Signature;
 use crate::{Algorithm, Time, Units};
 
 /// What one call does to one key.

@@ -24,6 +24,15 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
+    /// One that has never stepped back.
+    #[inline]
+    pub fn steady(now: Time) -> Self {
+        Self {
+            now,
+            skew: Span::ZERO,
+        }
+    }
+
     /// This key's clock as a call at `when` finds it.
     #[inline]
     pub fn advance(self, when: When) -> Self {

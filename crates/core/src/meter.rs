@@ -213,7 +213,7 @@ impl Meter {
 }
 
 #[inline(never)]
-fn apply_to_log(log: &mut Log, edit: &UsageEdit<'_>) {
+pub(crate) fn apply_to_log(log: &mut Log, edit: &UsageEdit<'_>) {
     match *edit {
         UsageEdit::Append { from, entry, ends } => {
             log.entries.trim(from);

@@ -69,7 +69,7 @@ fn unknown_id<'a>(gauge: &impl Gauge<'a>, rule: &Rule) -> Outcome<'a> {
 
 /// Answers a request for new units.
 #[inline(always)]
-fn admit<'a>(gauge: &impl Gauge<'a>, rule: &Rule, request: &Request<'_>) -> Outcome<'a> {
+pub(crate) fn admit<'a>(gauge: &impl Gauge<'a>, rule: &Rule, request: &Request<'_>) -> Outcome<'a> {
     let (cost, used, capacity) = (request.units(), gauge.used(), rule.capacity());
     if capacity == 0 && cost > 0 {
         return Outcome::new(Decision::CLOSED, None);
@@ -138,10 +138,10 @@ pub(crate) fn answer<'a>(
     request: &Request<'_>,
     now: Time,
 ) -> Outcome<'a> {
-    if request.id.is_none() && !matches!(request.mode, Mode::Settle | Mode::GiveBack) {
-        admit(gauge, rule, request)
-    } else {
+    if request.uses_receipts() {
         answer_on_receipt(gauge, receipts, rule, request, now)
+    } else {
+        admit(gauge, rule, request)
     }
 }
 

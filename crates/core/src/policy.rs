@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Algorithm, Mode, Period, Request, Rule, Span, Units};
+use crate::signature::Signature;
+use crate::{Mode, Request, Rule, Span, Units};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PolicyMode {
@@ -30,17 +31,6 @@ impl PolicyMode {
         all.into_iter()
             .find(|mode| name.eq_ignore_ascii_case(mode.name().as_bytes()))
     }
-}
-
-/// What ties a key's usage to a policy's rule while the policy's other parts change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Signature {
-    pub algorithm: Algorithm,
-    /// Zero for leases, which carry over whatever their ttl.
-    pub period: Period,
-    pub own_cost: bool,
-    /// How many earlier rules of the policy are alike in all the rest.
-    pub ordinal: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,17 +74,9 @@ impl Policy {
     pub(crate) fn new(costed: Vec<(Rule, Option<Units>)>, penalty: Option<Span>) -> Self {
         let mut rules: Vec<PolicyRule> = Vec::with_capacity(costed.len());
         for (rule, cost) in costed {
-            let mut signature = Signature {
-                algorithm: rule.algorithm(),
-                period: match rule.algorithm() {
-                    Algorithm::Lease => Period::Span(Span::ZERO),
-                    _ => rule.period(),
-                },
-                own_cost: cost.is_some(),
-                ordinal: 0,
-            };
+            let mut signature = Signature::of(&rule, cost.is_some());
             while rules.iter().any(|earlier| earlier.signature == signature) {
-                signature.ordinal += 1;
+                signature = signature.next();
             }
             rules.push(PolicyRule {
                 rule,

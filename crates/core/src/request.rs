@@ -52,6 +52,13 @@ impl Request<'_> {
         }
     }
 
+    /// Whether it leaves, repeats or corrects a charge, and does not just ask for units.
+    #[inline]
+    pub(crate) fn uses_receipts(&self) -> bool {
+        self.id.is_some() || matches!(self.mode, Mode::Settle | Mode::GiveBack)
+    }
+
+    #[inline]
     pub(crate) fn units(&self) -> Units {
         self.cost.unwrap_or(1)
     }

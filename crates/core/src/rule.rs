@@ -79,7 +79,7 @@ pub(crate) struct Settings<'a> {
 
 impl Rule {
     /// Checks how the parts go together; the grammar has checked the range of each.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         algorithm: Algorithm,
         limit: Units,
@@ -110,7 +110,7 @@ impl Rule {
             precision: settings.precision.unwrap_or(Span::MILLISECOND),
             calendar,
         };
-        if settings.capacity.is_some() && rule.capacity > rule.largest_capacity() {
+        if settings.capacity.is_some() && rule.refills_too_slowly() {
             return Err(BadInput::new(format_args!(
                 "CAPACITY {} would take over 100 years to refill at {limit} per {span}; \
                  the most is CAPACITY {}",
@@ -124,6 +124,12 @@ impl Rule {
             )));
         }
         Ok(rule)
+    }
+
+    #[inline]
+    fn refills_too_slowly(&self) -> bool {
+        let drops = |units: Units, span: Span| u128::from(units) * u128::from(span.micros());
+        drops(self.capacity, self.span) > drops(self.limit, Span::LONGEST)
     }
 
     /// The largest bucket that refills within a hundred years at this rate.

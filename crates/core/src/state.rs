@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::account::Account;
+use crate::account::{Account, Accounts};
 use crate::algorithm::bucket::Bucket;
 use crate::change::{AccountEdit, Change, Edits};
 use crate::clock::Clock;
 use crate::meter::{self, Meter, Usage};
-use crate::policy::Signature;
+use crate::signature::Signature;
 use crate::{Algorithm, Decision, MAX_RULES, Request, Rule, Span, Time, Unfit, When};
 
 /// A key's usage, receipts and bans. The default is a key that does not exist.
@@ -23,7 +23,7 @@ pub(crate) enum Body {
     Empty,
     Plain(Meter),
     /// At most [`MAX_RULES`], each for another policy.
-    Policies(Vec<Account>),
+    Policies(Accounts),
 }
 
 /// Ended usage that a change took out of a key. It may be large, so a server can free it elsewhere.
@@ -138,7 +138,7 @@ impl State {
             self.body = match change.edits {
                 Edits::None => return Ok(Discarded::default()),
                 Edits::Plain(algorithm, _) => Body::Plain(Meter::new(algorithm)),
-                Edits::Policies(_) => Body::Policies(Vec::new()),
+                Edits::Policies(_) => Body::Policies(Accounts::new()),
             };
         }
         let now = change.clock.now;
@@ -246,11 +246,7 @@ pub(crate) fn check_id(rule: &Rule, request: &Request<'_>) -> Result<(), Unfit> 
 }
 
 #[inline(never)]
-fn apply_to_accounts(
-    accounts: &mut Vec<Account>,
-    edits: &[AccountEdit<'_>],
-    now: Time,
-) -> Discarded {
+fn apply_to_accounts(accounts: &mut Accounts, edits: &[AccountEdit<'_>], now: Time) -> Discarded {
     let mut discarded = Discarded::default();
     for edit in edits {
         let known = accounts
@@ -263,8 +259,8 @@ fn apply_to_accounts(
         });
         accounts[index].apply(edit, now, &mut discarded);
     }
-    for account in accounts.extract_if(.., |account| account.ends() <= now) {
-        discarded.extend(account.meters);
+    while let Some(ended) = accounts.iter().position(|account| account.ends() <= now) {
+        discarded.extend(accounts.remove(ended).meters);
     }
     // Deciding never asks for more; a forged change may.
     accounts.truncate(MAX_RULES);

@@ -58,10 +58,10 @@ impl State {
     pub fn summary(&self) -> Summary<'_> {
         let clock = self.clock;
         let accounts = self.accounts().iter().map(|account| {
-            let rules = account.meters.iter().map(|(signature, meter)| {
-                let period = (signature.algorithm != Algorithm::Lease).then_some(signature.period);
-                (period, summarize(meter, clock))
-            });
+            let rules = account
+                .meters
+                .iter()
+                .map(|(signature, meter)| (signature.period(), summarize(meter, clock)));
             AccountSummary {
                 policy: &account.policy,
                 ban: (clock.now < account.ban).then(|| clock.wall_time(account.ban)),

@@ -26,7 +26,7 @@ type Drops = u128;
 
 /// The quotient, rounded up and saturated. Most operands fit a machine word, and divide much faster
 /// in one.
-#[inline]
+#[inline(always)]
 fn divide_up(drops: Drops, divisor: u64) -> u64 {
     match u64::try_from(drops) {
         Ok(drops) => drops.div_ceil(divisor),
@@ -46,7 +46,7 @@ pub struct BucketGauge {
 }
 
 impl BucketGauge {
-    #[inline]
+    #[inline(always)]
     pub fn new(bucket: &Bucket, turnover: Turnover, rule: &Rule, now: Time) -> Self {
         let drops_per_unit = rule.span().micros();
         let drained_in = |span: Span| Drops::from(span.micros()) * Drops::from(rule.limit());
@@ -72,7 +72,7 @@ impl BucketGauge {
     }
 
     /// Under a limit of 0 there are no drops, so this never divides by it.
-    #[inline]
+    #[inline(always)]
     fn time_to_drain(&self, drops: Drops) -> Span {
         match drops {
             0 => Span::ZERO,
@@ -81,7 +81,7 @@ impl BucketGauge {
     }
 
     /// The bucket that holds `drops` now.
-    #[inline]
+    #[inline(always)]
     fn holding(&self, drops: Drops) -> Bucket {
         let drops = drops.min(self.drops_in(MAX_USAGE));
         let whole = divide_up(drops + 1, self.drops_per_unit) - 1;
@@ -118,18 +118,18 @@ impl Bucket {
 }
 
 impl<'a> Gauge<'a> for BucketGauge {
-    #[inline]
+    #[inline(always)]
     fn used(&self) -> Units {
         divide_up(self.drops, self.drops_per_unit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn until(&self, level: Units, pending: Units) -> Span {
         let excess = (self.drops + self.drops_in(pending)).saturating_sub(self.drops_in(level));
         self.time_to_drain(excess)
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&self, amount: Units, waits: bool) -> (UsageEdit<'a>, Span) {
         let bucket = self.holding(self.drops + self.drops_in(amount));
         (

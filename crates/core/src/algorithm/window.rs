@@ -53,7 +53,7 @@ impl Window {
 }
 
 impl WindowGauge {
-    #[inline]
+    #[inline(always)]
     pub fn new(stored: &Window, rule: &Rule, clock: Clock) -> Self {
         let now = clock.now;
         if now < stored.ends {
@@ -93,7 +93,7 @@ impl<'a> Gauge<'a> for WindowGauge {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&self, amount: Units, _waits: bool) -> (UsageEdit<'a>, Span) {
         let window = Window {
             used: (self.window.used + amount).min(MAX_USAGE),

@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
         let ban = self.flag()?.then(|| self.time()).transpose()?;
         let meters = (0..self.count(MAX_METERS)?).map(|_| {
             let signature = self.signature()?;
-            Ok((signature, self.edit(signature.algorithm)?))
+            Ok((signature, self.edit(signature.algorithm())?))
         });
         Ok(AccountEdit {
             policy,

@@ -5,9 +5,9 @@ use super::wire::{Reader, Writer, ensure};
 use crate::algorithm::bucket::{Bucket, FRACTION_BITS};
 use crate::algorithm::log::Stamp;
 use crate::algorithm::window::Window;
-use crate::policy::Signature;
 use crate::receipt::{Digest, Part, Receipt};
-use crate::{Algorithm, MAX_RULES, MAX_UNITS, MAX_USAGE, Period, Span, Time};
+use crate::signature::Signature;
+use crate::{Algorithm, MAX_UNITS, MAX_USAGE, Time};
 
 pub const MAX_STAMP: Stamp = Time::MAX.millis();
 
@@ -53,20 +53,10 @@ impl Writer<'_> {
         }
     }
 
-    /// From the low bit: the algorithm (3), own cost (1), period in months (1), the ordinal.
     #[inline]
     pub fn signature(&mut self, signature: &Signature) {
-        let (in_months, length) = match signature.period {
-            Period::Span(span) => (false, span.millis().0),
-            Period::Months(months) => (true, months.into()),
-        };
-        self.number(
-            signature.algorithm as u64
-                | u64::from(signature.own_cost) << 3
-                | u64::from(in_months) << 4
-                | u64::from(signature.ordinal) << 5,
-        );
-        self.number(length);
+        self.number(signature.kind());
+        self.number(signature.length());
     }
 }
 
@@ -120,15 +110,6 @@ impl Reader<'_> {
 
     #[inline]
     pub fn signature(&mut self) -> Result<Signature, Damaged> {
-        let bits = self.number(((MAX_RULES as u64) << 5) - 1)?;
-        Ok(Signature {
-            algorithm: algorithm(bits as u8 & 7)?,
-            own_cost: bits & 1 << 3 != 0,
-            period: match bits & 1 << 4 {
-                0 => Period::Span(Span::from_millis(self.number(Span::LONGEST.millis().0)?)),
-                _ => Period::Months(self.number(u16::MAX.into())? as u16),
-            },
-            ordinal: (bits >> 5) as u8,
-        })
+        Signature::from_parts(self.number(u64::MAX)?, self.number(u64::MAX)?).ok_or(Damaged)
     }
 }

@@ -3,7 +3,7 @@
 use super::Damaged;
 use super::parts::{MAX_STAMP, POLICIES, algorithm};
 use super::wire::{Reader, Writer, ensure};
-use crate::account::{Account, MAX_METERS};
+use crate::account::{Account, Accounts, MAX_METERS};
 use crate::algorithm::lease::Leases;
 use crate::algorithm::log::{Entry, Log};
 use crate::meter::{Meter, Usage};
@@ -80,9 +80,9 @@ impl Reader<'_> {
         Ok(State { clock, body })
     }
 
-    fn accounts(&mut self) -> Result<Vec<Account>, Damaged> {
+    fn accounts(&mut self) -> Result<Accounts, Damaged> {
         let count = self.count(MAX_RULES)?;
-        let mut accounts: Vec<Account> = Vec::with_capacity(count);
+        let mut accounts = Accounts::with_capacity(count);
         for _ in 0..count {
             let mut account = Account::new(self.name()?);
             ensure(accounts.iter().all(|other| other.policy != account.policy))?;
@@ -94,7 +94,7 @@ impl Reader<'_> {
                 ensure(account.meter(&signature).is_none())?;
                 account
                     .meters
-                    .push((signature, self.meter(signature.algorithm)?));
+                    .push((signature, self.meter(signature.algorithm())?));
             }
             accounts.push(account);
         }

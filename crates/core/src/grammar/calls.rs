@@ -35,7 +35,7 @@ pub struct Single<'a> {
 }
 
 /// `RL.TOKEN`, `RL.LEAKY`, `RL.SLIDE` and `RL.FIXED`.
-#[inline]
+#[inline(always)]
 pub fn single<'a>(algorithm: Algorithm, args: &[&'a [u8]]) -> Result<Single<'a>, BadInput> {
     let (form, allowed) = match algorithm {
         Algorithm::Token => (
@@ -204,7 +204,7 @@ pub struct Throttle {
 }
 
 /// `CL.THROTTLE`.
-#[inline]
+#[inline(always)]
 pub fn throttle(args: &[&[u8]]) -> Result<Throttle, BadInput> {
     let mut words = Words::new(args, "CL.THROTTLE key max_burst count seconds [quantity]");
     words.word("key")?;

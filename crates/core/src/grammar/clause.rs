@@ -45,7 +45,7 @@ impl<'a> Options<'a> {
     }
 
     /// Reads keywords from `allowed`, up to `AND` or the end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         words: &mut Words<'_, 'a>,
@@ -112,7 +112,7 @@ impl<'a> Options<'a> {
     }
 
     /// Reads a rule from its limit on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn rule(
         &mut self,
         words: &mut Words<'_, 'a>,

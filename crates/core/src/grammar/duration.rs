@@ -22,7 +22,7 @@ pub fn duration(name: &str, word: &[u8], may_be_zero: bool) -> Result<Span, BadI
 }
 
 /// A duration, or a number of calendar months.
-#[inline]
+#[inline(always)]
 pub(super) fn length(name: &str, word: &[u8], may_be_zero: bool) -> Result<Period, BadInput> {
     let length = simple(word).map_or_else(|| spelt_out(word), |span| Ok(Period::Span(span)));
     match length {
@@ -35,7 +35,7 @@ pub(super) fn length(name: &str, word: &[u8], may_be_zero: bool) -> Result<Perio
 }
 
 /// Digits and one short unit. Programs send little else, and the library takes ten times as long.
-#[inline]
+#[inline(always)]
 fn simple(word: &[u8]) -> Option<Span> {
     let (count, unit) = word.split_at(word.iter().position(|byte| !byte.is_ascii_digit())?);
     let (_, millis) = UNITS.iter().find(|(name, _)| name.as_bytes() == unit)?;

@@ -65,14 +65,14 @@ impl<'w, 'a> Words<'w, 'a> {
         self.rest.split_off(..count)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, name: &str, least: u64, most: u64) -> Result<u64, BadInput> {
         let word = self.word(name)?;
         let number = digits(word).filter(|number| (least..=most).contains(number));
         number.ok_or_else(|| not_a_number(name, word, least, most))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn units(&mut self, name: &str) -> Result<Units, BadInput> {
         self.number(name, 0, MAX_UNITS)
     }

@@ -101,13 +101,7 @@ fn rule_on<'a>(
         cost: clause.cost,
         queued: 0,
     }));
-    let request = Request {
-        mode: ask.mode,
-        id: ask.id.as_deref().map(str::as_bytes),
-        receipt_ttl: ask.receipt_ttl,
-        peek: ask.peek,
-        ..Request::new(when)
-    };
+    let request = request(ask, when);
     let ruling = decide_all(&targets, &request, true)?;
     let verdict = ruling.verdict;
     let brief = decide_all(&targets, &request, false)?;
@@ -148,7 +142,17 @@ fn rule_on<'a>(
     Ok((reply, changes.collect()))
 }
 
-fn answer(decision: Decision) -> Answer {
+pub fn request(ask: &Ask, when: When) -> Request<'_> {
+    Request {
+        mode: ask.mode,
+        id: ask.id.as_deref().map(str::as_bytes),
+        receipt_ttl: ask.receipt_ttl,
+        peek: ask.peek,
+        ..Request::new(when)
+    }
+}
+
+pub fn answer(decision: Decision) -> Answer {
     let integers = decision.to_integers();
     assert!(
         integers

@@ -8,10 +8,11 @@ use redis_rl_core::encoding::{
     Record, append_change, decode_policies, decode_records, decode_state,
 };
 use redis_rl_core::encoding::{encode_policies, encode_state, encode_whole};
-use redis_rl_core::{Change, Open, PolicyMode, State, Stored, Time, When};
+use redis_rl_core::{Change, Limit, Open, PolicyMode, Request, State, Stored, Target, Time};
+use redis_rl_core::{When, decide_all};
 
-use crate::call::{Call, time};
-use crate::keys::{Changes, KEYS, Keys, decide};
+use crate::call::{Against, Answer, Call, Clause, time};
+use crate::keys::{Changes, KEYS, Keys, answer, decide, request};
 use crate::script::{any_run, policy};
 
 /// Keys as they rest in a server.
@@ -26,6 +27,31 @@ impl Shelf {
         }
         let lifetime = self.0[key].as_ref().map(|stored| stored.state().lifetime());
         assert_eq!(committed.lifetime, lifetime.unwrap_or_default());
+    }
+
+    fn decide_in_place(&mut self, call: &Call) -> Option<(Option<Answer>, Changes<'static>)> {
+        let ask = call.ask()?;
+        let [
+            Clause {
+                key,
+                against: Against::Rule(spec),
+                cost,
+            },
+        ] = &ask.clauses[..]
+        else {
+            return None;
+        };
+        let stored = self.0[*key].as_mut()?;
+        let request = Request {
+            cost: *cost,
+            ..request(ask, call.when)
+        };
+        let (decision, charge) = stored.decide_in_place(&spec.rule, &request)?;
+        let change = charge.map(|charge| {
+            assert_eq!(charge.lifetime, stored.state().lifetime());
+            (*key, charge.change())
+        });
+        Some((Some(answer(decision)), Vec::from_iter(change)))
     }
 
     fn open(&mut self) -> [Open<'_>; KEYS] {
@@ -71,6 +97,19 @@ proptest! {
             let (reply, changes) = decide(shelf.open().each_ref().map(Open::state), call);
             changes.iter().for_each(|(key, change)| shelf.commit(*key, change));
             prop_assert_eq!((reply, changes), keys.run(call), "{:?}", call);
+            prop_assert_eq!(shelf.bytes(), keys.bytes(), "{:?}", call);
+        }
+    }
+
+    #[test]
+    fn a_call_decided_in_place_is_the_same_call(calls in unsteady_run()) {
+        let (mut keys, mut shelf) = (Keys::default(), Shelf::default());
+        for call in &calls {
+            let (reply, changes) = keys.run(call);
+            match shelf.decide_in_place(call) {
+                Some(outcome) => prop_assert_eq!(outcome, (reply.answer(), changes), "{:?}", call),
+                None => changes.iter().for_each(|(key, change)| shelf.commit(*key, change)),
+            }
             prop_assert_eq!(shelf.bytes(), keys.bytes(), "{:?}", call);
         }
     }
@@ -187,5 +226,61 @@ proptest! {
             let bytes = encode_policies([(&name[..], &policy)].into_iter());
             prop_assert_eq!(decode_policies(&bytes), Ok(vec![(&name[..], policy)]));
         }
+    }
+}
+
+/// The runs above would pass if every call took the long way.
+#[test]
+fn usual_keys_take_their_small_forms_and_are_decided_in_place() {
+    let at = |turn: u64| {
+        Request::new(When::Clock(Time::from_micros(
+            1_800_000_000_000_000 + 1001 * turn,
+        )))
+    };
+    for rule in [
+        "TOKEN 700 1h",
+        "LEAKY 700 1h",
+        "FIXED 700 1d ALIGN UTC",
+        "SLIDE 700 1h",
+    ] {
+        let (rule, mut state) = (rule.parse().unwrap(), State::default());
+        let mut charge = |turn| {
+            let (decision, change) = state.decide(&rule, &at(turn)).unwrap();
+            state.apply(&change.unwrap()).unwrap();
+            (decision, state.clone())
+        };
+        charge(0);
+        let mut stored = Stored::from(charge(1).1);
+        for turn in 2..500 {
+            let (expected, state) = charge(turn);
+            let (decision, _) = stored.decide_in_place(&rule, &at(turn)).expect("in place");
+            assert_eq!(
+                (decision, encode_state(&stored.state())),
+                (expected, encode_state(&state))
+            );
+        }
+    }
+
+    let policy = "TOKEN 7 1s AND LEAKY 4000000000 45d COST 3000000000 AND FIXED 9 1mo"
+        .parse()
+        .unwrap();
+    let mut state = State::default();
+    for turn in 0..3 {
+        let limit = Limit::Policy {
+            name: b"plan",
+            policy: &policy,
+        };
+        let request = at(turn * 31 * 86_400_000);
+        let target = Target {
+            state: &state,
+            limit,
+            cost: None,
+            queued: 0,
+        };
+        let ruling = decide_all(&[target], &request, false).unwrap();
+        state.apply(ruling.effects[0].0.as_ref().unwrap()).unwrap();
+        let stored = Stored::from(state.clone());
+        assert_eq!(stored.size(), 24 + 3 * 19 + 4);
+        assert_eq!(encode_state(&stored.state()), encode_state(&state));
     }
 }

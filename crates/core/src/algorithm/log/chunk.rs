@@ -49,7 +49,7 @@ const FULL_BYTES: usize = 120;
 #[derive(Clone, Debug, Default)]
 pub struct Chunk {
     bytes: Vec<u8>,
-    /// The stamp that the first entry's distance counts from.
+    /// The stamp that the first entry's distance counts from, so none is before it.
     base: Stamp,
     newest: Stamp,
     total: Units,
@@ -206,6 +206,9 @@ impl Chunk {
     /// Drops the entries before `from`, and says what they added up to.
     #[inline]
     pub fn trim(&mut self, from: Stamp) -> Units {
+        if from <= self.base {
+            return 0;
+        }
         let (mut amount, mut count, mut end, mut base) = (0, 0, 0, self.base);
         for placed in self.placed().take_while(|placed| placed.entry.stamp < from) {
             amount += placed.entry.amount;
@@ -227,6 +230,8 @@ impl Chunk {
     pub fn total_before(&self, from: Stamp) -> Units {
         if from > self.newest {
             return self.total;
+        } else if from <= self.base {
+            return 0;
         }
         self.iter()
             .take_while(|entry| entry.stamp < from)

@@ -7,20 +7,24 @@ use crate::{MAX_USAGE, Units};
 /// The newest entry is always in the open chunk. Stamps rise strictly.
 #[derive(Clone, Debug, Default)]
 pub struct Entries {
-    sealed: Sealed,
+    /// Most logs never fill a chunk, and need no room for these.
+    sealed: Option<Box<Sealed>>,
     open: Chunk,
 }
 
 impl Entries {
     pub const fn new() -> Self {
         Self {
-            sealed: Sealed::new(),
+            sealed: None,
             open: Chunk::new(),
         }
     }
 
     fn chunks(&self) -> impl Iterator<Item = &Chunk> {
-        self.sealed.chunks().chain([&self.open])
+        self.sealed
+            .iter()
+            .flat_map(|sealed| sealed.chunks())
+            .chain([&self.open])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
@@ -31,17 +35,29 @@ impl Entries {
         self.chunks().map(Chunk::len).sum()
     }
 
+    /// What `read` finds in the full chunks; zero or nothing if there are none.
+    #[inline(always)]
+    fn in_sealed<T: Default>(&self, read: impl FnOnce(&Sealed) -> T) -> T {
+        self.sealed.as_deref().map(read).unwrap_or_default()
+    }
+
+    /// Whether one chunk holds them all.
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.sealed.is_none()
+    }
+
     /// Whether there are at most `count` entries, in constant time.
     pub fn at_most(&self, count: usize) -> bool {
-        self.sealed.allocations() == 0 && self.open.len() <= count
+        self.is_short() && self.open.len() <= count
     }
 
     pub fn allocations(&self) -> usize {
-        self.sealed.allocations()
+        self.in_sealed(Sealed::allocations)
     }
 
     pub fn heap_size(&self) -> usize {
-        self.sealed.heap_size() + self.open.heap_size()
+        self.in_sealed(Sealed::heap_size) + self.open.heap_size()
     }
 
     pub fn newest(&self) -> Option<Stamp> {
@@ -49,17 +65,18 @@ impl Entries {
     }
 
     pub fn total(&self) -> Units {
-        self.sealed.total() + self.open.total()
+        self.in_sealed(Sealed::total) + self.open.total()
     }
 
     /// The sum of the entries at or after `from`.
     #[inline]
     pub fn total_from(&self, from: Stamp) -> Units {
-        self.sealed.total_from(from) + self.open.total() - self.open.total_before(from)
+        self.in_sealed(|sealed| sealed.total_from(from)) + self.open.total()
+            - self.open.total_before(from)
     }
 
     pub fn amount_at(&self, stamp: Stamp) -> Units {
-        self.sealed.amount_at(stamp) + self.open.amount_at(stamp)
+        self.in_sealed(|sealed| sealed.amount_at(stamp)) + self.open.amount_at(stamp)
     }
 
     /// The entry whose leaving brings the total down to `level`, unless it is there already.
@@ -68,8 +85,8 @@ impl Entries {
             .total()
             .checked_sub(level)
             .filter(|&amount| amount > 0)?;
-        match amount.saturating_sub(self.sealed.total()) {
-            0 => self.sealed.reaching(amount),
+        match amount.saturating_sub(self.in_sealed(Sealed::total)) {
+            0 => self.in_sealed(|sealed| sealed.reaching(amount)),
             rest => self.open.reaching(rest),
         }
     }
@@ -79,21 +96,29 @@ impl Entries {
     pub fn push(&mut self, entry: Entry) {
         let amount = entry.amount.min(MAX_USAGE - self.total());
         if self.open.is_full() && self.newest() < Some(entry.stamp) {
-            self.sealed.push(std::mem::take(&mut self.open));
+            self.sealed
+                .get_or_insert_default()
+                .push(std::mem::take(&mut self.open));
         }
         self.open.push(Entry { amount, ..entry });
     }
 
     pub fn deduct(&mut self, taken: Entry) {
-        if taken.amount > 0 && self.open.deduct(taken) == 0 {
-            self.sealed.deduct(taken);
+        if taken.amount > 0
+            && self.open.deduct(taken) == 0
+            && let Some(sealed) = &mut self.sealed
+        {
+            sealed.deduct(taken);
         }
     }
 
     /// Drops the entries before `from`.
     #[inline]
     pub fn trim(&mut self, from: Stamp) {
-        self.sealed.trim(from);
+        self.sealed.take_if(|sealed| {
+            sealed.trim(from);
+            sealed.allocations() == 0
+        });
         self.open.trim(from);
     }
 }

@@ -36,7 +36,7 @@ pub struct LogGauge<'s> {
 }
 
 impl<'s> LogGauge<'s> {
-    #[inline]
+    #[inline(always)]
     pub fn new(log: &'s Log, rule: &Rule, clock: Clock) -> Self {
         let period = rule.span();
         let from = if clock.now >= log.ends {
@@ -57,7 +57,7 @@ impl<'s> LogGauge<'s> {
 
     /// The entry that a charge made now goes into. Just after the precision was made finer, that
     /// is the newest one, which was rounded further up.
-    #[inline]
+    #[inline(always)]
     fn stamp(&self) -> Stamp {
         let wall = self.clock.wall_time(self.clock.now).micros();
         let rounded = Time::from_micros(wall.next_multiple_of(self.precision.micros()));
@@ -98,7 +98,7 @@ impl<'a> Gauge<'a> for LogGauge<'_> {
         }) - self.clock.now
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&self, amount: Units, _waits: bool) -> (UsageEdit<'a>, Span) {
         let entry = Entry {
             stamp: self.stamp(),

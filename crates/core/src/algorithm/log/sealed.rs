@@ -33,15 +33,6 @@ fn reach(number: usize) -> usize {
 }
 
 impl Sealed {
-    pub const fn new() -> Self {
-        Self {
-            nodes: VecDeque::new(),
-            front: 1,
-            head: 1,
-            total: 0,
-        }
-    }
-
     pub fn total(&self) -> Units {
         self.total
     }
@@ -59,7 +50,7 @@ impl Sealed {
 
     pub fn heap_size(&self) -> usize {
         let bytes: usize = self.nodes.iter().map(|node| node.chunk.heap_size()).sum();
-        bytes + self.nodes.capacity() * size_of::<Node>()
+        size_of::<Self>() + bytes + self.nodes.capacity() * size_of::<Node>()
     }
 
     fn end(&self) -> usize {
@@ -152,9 +143,6 @@ impl Sealed {
     /// Drops the entries before `from`.
     #[inline]
     pub fn trim(&mut self, from: Stamp) {
-        if self.nodes.is_empty() {
-            return;
-        }
         let head = self.seek(from);
         self.total = self.suffix(head);
         self.head = head;
@@ -196,6 +184,11 @@ impl Sealed {
 
 impl Default for Sealed {
     fn default() -> Self {
-        Self::new()
+        Self {
+            nodes: VecDeque::new(),
+            front: 1,
+            head: 1,
+            total: 0,
+        }
     }
 }
