@@ -129,6 +129,14 @@ impl<'c, 'a> Subject<'c, 'a> {
         Self { key, ..self }
     }
 
+    /// The key, and the algorithm that it must hold unless it is for a policy.
+    pub fn wants(&self) -> (Name<'c>, Option<Algorithm>) {
+        match self.limit {
+            Limit::Rule(rule) => (self.key, Some(rule.algorithm())),
+            Limit::Policy { .. } => (self.key, None),
+        }
+    }
+
     pub fn uses(&self, algorithm: Algorithm) -> bool {
         match self.limit {
             Limit::Rule(rule) => rule.algorithm() == algorithm,

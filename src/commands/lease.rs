@@ -56,7 +56,8 @@ impl Command for Acquire {
             queued: waiters::wanted(ctx, key),
             ..store.request(&options)
         };
-        let decision = decide(&mut store, call.names[0], &rule, &request)?;
+        let decision = decide(&mut store, call.names[0], &rule, &request)
+            .map_err(|error| error.naming(ctx, [(call.names[0], Some(rule.algorithm()))]))?;
         if let (false, Wait::For(wait), Some(id)) = (decision.allowed, decision.wait, options.id)
             && !options.block.is_zero()
             && ctx.may_block()

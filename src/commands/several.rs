@@ -41,7 +41,8 @@ fn run(
         peek,
         ..store.request(options)
     };
-    let (verdict, rows) = decide::several(&mut store, &subjects, &request, options.detail)?;
+    let (verdict, rows) = decide::several(&mut store, &subjects, &request, options.detail)
+        .map_err(|error| error.naming(call.ctx, subjects.iter().map(Subject::wants)))?;
     reply::verdict(call.ctx, &verdict, &rows);
     Ok(())
 }

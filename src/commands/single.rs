@@ -15,7 +15,8 @@ fn run(algorithm: Algorithm, call: &Call<'_>) -> Result<(), Error> {
     let Single { rule, options } = &grammar::single(algorithm, call.args)?;
     let mut store = Store::new(call.ctx, options.at);
     let request = store.request(options);
-    let decision = decide::one(&mut store, call.names[0], rule, &request)?;
+    let decision = decide::one(&mut store, call.names[0], rule, &request)
+        .map_err(|error| error.naming(call.ctx, [(call.names[0], Some(algorithm))]))?;
     decide::count(call.ctx, call.args[0], rule, &request, &decision);
     reply::decision(call.ctx, decision);
     Ok(())

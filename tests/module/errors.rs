@@ -16,8 +16,22 @@ const MISTAKES: &[(&str, &[&str])] = &[
     ("RL.TOKEN k 5 soon", &["period", "0s|1s|1m"]),
     ("RL.TOKEN k 2.5 1s", &["limit", "whole|integer"]),
     ("RL.TOKEN k -5 1s", &["limit", "0 to"]),
-    ("RL.TOKEN k 1s 5", &["limit"]),
-    ("RL.TOKEN k 5 1s COST -1", &["cost", "0 to"]),
+    ("RL.TOKEN k 1s 5", &["limit", "key limit period"]),
+    ("RL.TOKEN k 100/m", &["limit", "100 1m"]),
+    ("RL.TOKEN k 0.5 1s", &["limit", "1 2s"]),
+    ("RL.TOKEN k 5 1,000ms", &["period", "comma"]),
+    ("RL.TOKEN k 5 1s DETAIL", &["detail", "RL.ALL"]),
+    ("RL.ALL k 'TOKEN 5 1s'", &["quotes"]),
+    ("RL.EACH 1 a b TOKEN 5 1s", &["numkeys is 1"]),
+    ("RL.BAN k 1h plan", &["duration", "key policy duration"]),
+    ("RL.BAN k plan 0", &["duration", "0s for none"]),
+    ("RL.FIXED k 5 1d ALIGN America/New York", &["New_York"]),
+    (
+        "RL.POLICY SET p FIXED 5 1m MODE shadow",
+        &["RL.POLICY MODE"],
+    ),
+    ("RL.POLICY SET plan deny", &["RL.POLICY MODE"]),
+    ("RL.TOKEN k 5 1s COST -1", &["cost", "0 to", "SETTLE"]),
     ("RL.TOKEN k 5 1s COST", &["cost"]),
     ("RL.TOKEN k 5 1s COST 1 COST 2", &["cost", "once|twice"]),
     ("RL.TOKEN k 5 1s CAPACITY 0", &["capacity", "1 to"]),
@@ -89,6 +103,27 @@ fn errors_say_what_is_wrong_and_what_to_write() {
     }
     assert_none(&unhelpful);
     client.check("DBSIZE", "0");
+}
+
+#[test]
+fn wrongtype_names_the_key_and_what_it_holds() {
+    let (_server, mut client) = connect();
+    client.check("RL.POLICY SET plan FIXED 5 1m", "OK");
+    client.check("RL.TOKEN bucket 5 1h", "1 5 4 0 * 1");
+    client.check("RL.CHECK user plan", "1 5 4 0 * 1 1 ok");
+    client.check("SET text 1", "OK");
+    let bucket = "WRONGTYPE key 'bucket' holds the usage of a TOKEN rule;";
+    client.check("RL.SLIDE bucket 5 1h", bucket);
+    client.check("RL.ACQUIRE bucket 5 1h ID a", bucket);
+    client.check("RL.CHECK bucket plan", bucket);
+    client.check(
+        "RL.ALL new TOKEN 5 1h AND bucket TOKEN 5 1h AND user FIXED 5 1h",
+        "WRONGTYPE key 'user' holds the usage of policies;",
+    );
+    client.check(
+        "RL.PEEK user POLICY plan AND text FIXED 5 1h",
+        "WRONGTYPE key 'text' holds a value",
+    );
 }
 
 #[test]

@@ -159,6 +159,14 @@ impl State {
         Ok(discarded)
     }
 
+    /// The algorithm of a key that is not under policies.
+    pub fn algorithm(&self) -> Option<Algorithm> {
+        match &self.body {
+            Body::Plain(meter) => Some(meter.algorithm()),
+            _ => None,
+        }
+    }
+
     /// Whether nothing was ever applied to it.
     pub fn is_empty(&self) -> bool {
         matches!(self.body, Body::Empty)

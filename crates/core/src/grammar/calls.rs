@@ -5,7 +5,6 @@ use std::str::FromStr;
 use smallvec::SmallVec;
 
 use super::clause::{Clause, Named, Options};
-use super::duration::duration;
 use super::keyword::Keywords;
 use super::words::{Words, digits};
 use crate::rule::Settings;
@@ -104,10 +103,7 @@ pub fn ban<'a>(args: &[&'a [u8]]) -> Result<Timed<(&'a [u8], Span)>, BadInput> {
     let mut words = Words::new(args, "RL.BAN key policy duration [AT ms]");
     words.word("key")?;
     let policy = words.name("policy")?;
-    timed(
-        (policy, duration("duration", words.word("duration")?, true)?),
-        words,
-    )
+    timed((policy, words.duration("duration", true)?), words)
 }
 
 /// Rules that are decided together.
@@ -188,7 +184,19 @@ pub fn batch<'a>(args: &[&'a [u8]]) -> Result<Batch<'a>, BadInput> {
         return Err(words.error(format_args!("numkeys is {keys}, but fewer keys follow")));
     }
     let mut options = Options::default();
-    let rule = options.named(&mut words, COST_AT | Keywords::DETAIL)?;
+    let after_keys = words.len();
+    let rule = options
+        .named(&mut words, COST_AT | Keywords::DETAIL)
+        .map_err(|bad| {
+            // It failed at the rule's first word, which is where a wrong count leads.
+            if words.len() + 1 == after_keys && !words.is_empty() {
+                BadInput::new(format_args!(
+                    "numkeys is {keys}, and after that many keys {bad}"
+                ))
+            } else {
+                bad
+            }
+        })?;
     Ok(Batch {
         keys,
         rule,

@@ -1,10 +1,9 @@
 //! One rule with the keywords that follow it: the part that every command shares.
 
-use super::duration::{duration, length};
 use super::keyword::Keywords;
 use super::words::Words;
 use crate::rule::Settings;
-use crate::{Algorithm, BadInput, MAX_UNITS, Mode, Period, Rule, Span, Time, Units};
+use crate::{Algorithm, BadInput, MAX_UNITS, Mode, Period, PolicyMode, Rule, Span, Time, Units};
 
 /// A rule as a call gives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +68,8 @@ impl<'a> Options<'a> {
         allowed: Keywords,
         settings: &mut Settings<'a>,
     ) -> Result<(), BadInput> {
-        let (keyword, name) = Keywords::spelt(word).ok_or_else(|| words.unexpected(word))?;
+        let (keyword, name) =
+            Keywords::spelt(word).ok_or_else(|| not_a_keyword(word, words, settings))?;
         if !allowed.contains(keyword) {
             return Err(words.error(format_args!("{name} {}", keyword.home())));
         }
@@ -84,7 +84,7 @@ impl<'a> Options<'a> {
         if words.is_empty() && !matches!(name, "PARTIAL" | "FORCE" | "DETAIL" | "AND") {
             return Err(words.error(format_args!("{name} needs a value after it")));
         }
-        let mut span = |may_be_zero| duration(name, words.word(name)?, may_be_zero);
+        let mut span = |may_be_zero| words.duration(name, may_be_zero);
         match keyword {
             Keywords::PRECISION => settings.precision = Some(span(false)?),
             Keywords::RESERVE => self.mode = Mode::Reserve(span(true)?),
@@ -121,8 +121,8 @@ impl<'a> Options<'a> {
     ) -> Result<Rule, BadInput> {
         let limit = words.units("limit")?;
         let period = match algorithm {
-            Algorithm::Lease => Period::Span(duration("ttl", words.word("ttl")?, false)?),
-            _ => length("period", words.word("period")?, false)?,
+            Algorithm::Lease => Period::Span(words.duration("ttl", false)?),
+            _ => words.period()?,
         };
         let settings = self.read(words, allowed | Keywords::settings_of(algorithm))?;
         Rule::new(algorithm, limit, period, settings)
@@ -143,14 +143,46 @@ impl<'a> Options<'a> {
             return self.rule(words, algorithm, allowed).map(Named::Rule);
         }
         if !is("POLICY") {
-            return Err(words.error(format_args!(
-                "{} does not begin a rule: one begins with TOKEN, LEAKY, SLIDE, FIXED, LEASE or \
-                 POLICY, as in FIXED 100 1m",
-                BadInput::quote(word)
-            )));
+            return Err(not_a_rule(word, words));
         }
         let name = words.name("the policy's name")?;
         self.read(words, allowed)?;
         Ok(Named::Policy(name))
     }
+}
+
+fn is_about_a_mode(word: &[u8]) -> bool {
+    word.eq_ignore_ascii_case(b"MODE") || PolicyMode::from_name(word).is_some()
+}
+
+const MODE_HINT: &str = "a policy's mode has its own command, as in RL.POLICY MODE name shadow";
+
+#[cold]
+fn not_a_keyword(word: &[u8], words: &Words<'_, '_>, settings: &Settings<'_>) -> BadInput {
+    let hint = if is_about_a_mode(word) {
+        MODE_HINT
+    } else if settings.align.is_some() {
+        "a zone's name has no spaces, as in America/New_York"
+    } else {
+        return words.unexpected(word);
+    };
+    words.error(format_args!(
+        "{} is not expected here ({hint})",
+        BadInput::quote(word)
+    ))
+}
+
+#[cold]
+fn not_a_rule(word: &[u8], words: &Words<'_, '_>) -> BadInput {
+    let hint = if word.contains(&b' ') {
+        "each word of a rule is an argument of its own, so leave the quotes out"
+    } else if is_about_a_mode(word) {
+        MODE_HINT
+    } else {
+        "one begins with an algorithm, such as TOKEN, LEAKY, SLIDE or FIXED, as in FIXED 100 1m"
+    };
+    words.error(format_args!(
+        "{} does not begin a rule: {hint}",
+        BadInput::quote(word)
+    ))
 }

@@ -26,6 +26,7 @@ pub fn duration(name: &str, word: &[u8], may_be_zero: bool) -> Result<Span, BadI
 pub(super) fn length(name: &str, word: &[u8], may_be_zero: bool) -> Result<Period, BadInput> {
     let length = simple(word).map_or_else(|| spelt_out(word), |span| Ok(Period::Span(span)));
     match length {
+        Err(_) if may_be_zero && word == b"0" => Err("needs a unit, as in 30s, or 0s for none"),
         Ok(Period::Span(span)) if span > Span::LONGEST || span.is_zero() && !may_be_zero => {
             Err(OUT_OF_RANGE)
         }

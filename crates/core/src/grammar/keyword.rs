@@ -62,6 +62,8 @@ impl Keywords {
             Self::BLOCK => "goes with RL.ACQUIRE only",
             Self::PENALTY => "goes with RL.POLICY SET only",
             Self::AND => "goes with RL.ALL, RL.PEEK and RL.POLICY SET only",
+            Self::DETAIL => "goes with RL.ALL, RL.PEEK, RL.EACH and RL.CHECK only",
+            Self::PARTIAL => "goes with RL.TOKEN, RL.LEAKY, RL.SLIDE, RL.FIXED and RL.CHECK only",
             _ => "does not go with this command",
         }
     }

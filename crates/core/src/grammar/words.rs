@@ -1,6 +1,7 @@
 //! A cursor over a call's arguments, and the plain values among them.
 
-use crate::{BadInput, MAX_NAME, MAX_UNITS, Time, Units};
+use super::duration::{duration, length};
+use crate::{BadInput, MAX_NAME, MAX_UNITS, Period, Span, Time, Units};
 
 /// The arguments not read yet.
 pub struct Words<'w, 'a> {
@@ -20,15 +21,6 @@ pub(super) fn digits(word: &[u8]) -> Option<u64> {
         byte.is_ascii_digit()
             .then(|| number * 10 + u64::from(byte - b'0'))
     })
-}
-
-#[cold]
-fn not_a_number(name: &str, word: &[u8], least: u64, most: u64) -> BadInput {
-    let complaint = format_args!(
-        "must be a whole number from {least} to {most} in plain digits, as in {}",
-        10.clamp(least, most)
-    );
-    BadInput::about(name, word, complaint)
 }
 
 impl<'w, 'a> Words<'w, 'a> {
@@ -69,7 +61,34 @@ impl<'w, 'a> Words<'w, 'a> {
     pub fn number(&mut self, name: &str, least: u64, most: u64) -> Result<u64, BadInput> {
         let word = self.word(name)?;
         let number = digits(word).filter(|number| (least..=most).contains(number));
-        number.ok_or_else(|| not_a_number(name, word, least, most))
+        number.ok_or_else(|| self.not_a_number(name, word, least, most))
+    }
+
+    /// Arguments in the wrong order fail here too, so the form is shown.
+    #[cold]
+    fn not_a_number(&self, name: &str, word: &[u8], least: u64, most: u64) -> BadInput {
+        let example = match (name, word) {
+            ("limit", _) => {
+                "with the period as the next argument: 100 1m, or 1 2s for half a unit a second"
+                    .into()
+            }
+            ("COST", [b'-', ..]) => "as in 10 (SETTLE gives a charge back)".into(),
+            _ => format!("as in {}", 10.clamp(least, most)),
+        };
+        let complaint = format_args!(
+            "must be a whole number from {least} to {most} in plain digits, {example}"
+        );
+        self.error(BadInput::about(name, word, complaint))
+    }
+
+    /// A duration of at least 1ms, or with `may_be_zero` also `0s`.
+    pub(super) fn duration(&mut self, name: &str, may_be_zero: bool) -> Result<Span, BadInput> {
+        duration(name, self.word(name)?, may_be_zero).map_err(|bad| self.error(bad))
+    }
+
+    #[inline(always)]
+    pub(super) fn period(&mut self) -> Result<Period, BadInput> {
+        length("period", self.word("period")?, false).map_err(|bad| self.error(bad))
     }
 
     #[inline(always)]
