@@ -1,20 +1,21 @@
 //! The server's clock steps by an hour. libfaketime moves it; `make test` installs that.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
 
-use redis_rl_test_support::{Client, Server, wait_until};
+use redis_rl_test_support::{Client, Server, module_path, wait_until};
 
 const HOUR: i64 = 3_600_000;
 const ALGORITHMS: [&str; 5] = ["TOKEN", "LEAKY", "SLIDE", "FIXED", "LEASE"];
 
 fn start() -> Server {
+    // The C library's malloc goes first: jemalloc reads the clock while it starts, and libfaketime
+    // allocates while it starts, so the two would wait for each other. The module is preloaded
+    // because Valkey would otherwise bind it straight to the C library's clock (RTLD_DEEPBIND).
+    let module = module_path().display();
+    let preload = format!("/usr/$LIB/faketime/libfaketimeMT.so.1 libc.so.6 {module}");
     Server::builder()
-        // The C library's malloc goes first: jemalloc reads the clock while it starts, and
-        // libfaketime allocates while it starts, so the two would wait for each other.
-        .env(
-            "LD_PRELOAD",
-            "/usr/$LIB/faketime/libfaketimeMT.so.1 libc.so.6",
-        )
+        .env("LD_PRELOAD", preload)
         .env("FAKETIME_TIMESTAMP_FILE", "offset")
         .env("FAKETIME_NO_CACHE", "1")
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
@@ -29,11 +30,15 @@ fn set_clock(server: &Server, hours: i64) {
     fs::write(&draft, format!("{:+}", hours * 3600)).unwrap();
     fs::rename(draft, server.dir().join("offset")).unwrap();
     let mut client = server.client();
+    let wanted = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + hours * 3600;
+    let is_moved = |seconds: i64| (seconds - wanted).abs() < 600;
     wait_until("libfaketime has moved the server's clock", || {
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
-        let (seconds, _): (i64, i64) = client.query("TIME");
-        (seconds - now - hours * 3600).abs() < 600
+        is_moved(client.query::<(i64, i64)>("TIME").0)
     });
+    client.check("RL.FIXED probe 1 1m", "1 1 0 0 60000 1");
+    let expiry = client.query("EXPIRETIME probe");
+    assert!(is_moved(expiry), "the module reads another clock");
+    client.check("DEL probe", "1");
 }
 
 /// A key for each algorithm and one under a policy, each allowing one call in `period`.

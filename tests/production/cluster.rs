@@ -1,8 +1,10 @@
-//! Redis Cluster: routing, replicas, failover and a new shard.
+//! Redis Cluster: routing, replicas and failover.
 
 use redis_rl_test_support::{
-    Cluster, KEYED_CALLS_POLICY, Load, Meter, Router, Server, keyed_calls,
+    Cluster, KEYED_CALLS_POLICY, Load, Meter, Router, Server, keyed_calls, wait_until,
 };
+
+use crate::manual;
 
 /// Meters whose keys all lie on node 0.
 fn meters_on_first_node(cluster: &Cluster, name: &str) -> Vec<Meter> {
@@ -60,6 +62,18 @@ fn every_command_is_routed_by_its_keys() {
 }
 
 #[test]
+fn the_manuals_command_sets_a_policy_on_every_node() {
+    let cluster = Cluster::start(3, 1);
+    manual::run("Policies", [("node", cluster.node(0).addr())]);
+    for node in 0..6 {
+        let mut client = cluster.client(node);
+        wait_until("the node has the policy", || {
+            client.run("RL.POLICY LIST") == "login"
+        });
+    }
+}
+
+#[test]
 fn a_planned_failover_under_load_loses_nothing() {
     let cluster = Cluster::start(3, 1);
     cluster.check_primaries(Meter::POLICY, "OK");
@@ -67,9 +81,19 @@ fn a_planned_failover_under_load_loses_nothing() {
     let meters = meters_on_first_node(&cluster, "");
     let load = Load::start(meters, move |line| Some(router.run(line)));
     load.advance(300);
+    let (mut old, mut waiter) = (cluster.client(0), cluster.client(0));
+    old.check("RL.ACQUIRE b 1 1h ID holder", "1 1 0 0 * 1");
+    waiter.send("RL.ACQUIRE b 1 1h ID waiter BLOCK 1h");
+    wait_until("the call waits", || old.info("rl_waiters") == "1");
+
     let heir = cluster.fail_over(0);
     load.advance(300);
+    let reply = waiter.receive();
+    let sent_away = reply.starts_with("UNBLOCKED") || reply.starts_with("MOVED");
+    assert!(sent_away, "{reply}");
     let mut client = cluster.client(heir);
+    client.check("RL.RELEASE b waiter", "0");
+    client.check("RL.RELEASE b holder", "1");
     assert_eq!(Meter::lost(&mut load.stop(), |line| client.run(line)), 0);
 }
 
@@ -93,32 +117,10 @@ fn a_charge_confirmed_by_wait_survives_a_crash_of_its_primary() {
 }
 
 #[test]
-fn a_new_shard_keeps_usage_until_it_is_given_the_policies() {
-    const POLICY: &str = "RL.POLICY SET login FIXED 2 1h PENALTY 1d";
-    let mut cluster = Cluster::start(3, 0);
-    cluster.check_primaries(POLICY, "OK");
-    let mut client = cluster.client(0);
-    client.check("RL.CHECK {b}1 login AT 0", "1 2 1 0 3600000 1 1 ok");
-    client.check("RL.BAN {b}2 login 1d AT 0", "OK");
-
-    let shard = cluster.add_shard();
-    cluster.move_slot(cluster.slot("b"), shard);
-    let mut client = cluster.client(shard);
-    client.check("RL.CHECK {b}1 login AT 0", "NOPOLICY");
-    client.check("RL.FIXED {b}3 2 1h AT 0", "1 2 1 0 3600000 1");
-
-    // As the manual says: copy what another primary answers to GET.
-    let policy: Vec<String> = cluster.client(1).query("RL.POLICY GET login");
-    client.check(&format!("RL.POLICY SET login '{}'", policy[1]), "OK");
-    client.check("RL.CHECK {b}1 login AT 0", "1 2 0 0 3600000 1 1 ok");
-    client.check("RL.CHECK {b}2 login AT 0", "0 2 0 86400000 0 0 1 banned");
-}
-
-#[test]
 fn io_threads_change_no_count() {
     // Valkey otherwise wakes its threads only under more load than a test makes.
     let probe = Server::builder().without_module().start();
-    let mut config = String::from("io-threads 3\nio-threads-do-reads yes\n");
+    let mut config = String::from("io-threads 2\nio-threads-do-reads yes\n");
     for eager in ["events-per-io-thread 0", "io-threads-always-active yes"] {
         if probe.client().run(&format!("CONFIG SET {eager}")) == "OK" {
             config += &format!("{eager}\n");

@@ -3,15 +3,17 @@
 
 mod clock_steps;
 mod cluster;
+mod confirmation;
 mod defrag;
 mod durability;
 mod fuzz;
-mod key_permissions;
 mod keyspace;
 mod leaks;
+mod manual;
 mod maxmemory;
 mod old_server;
 mod oversized_input;
+mod permissions;
 mod resharding;
 mod resp3;
 mod scripts;

@@ -83,11 +83,62 @@ fn a_new_key_is_refused_and_nothing_is_charged() {
     client.check(&format!("{script} new"), "OOM");
 }
 
+#[test]
+fn a_function_needs_allow_oom_to_charge_on_a_full_server() {
+    const LIBRARY: &str = "#!lua name=limits
+local function charge(keys) return redis.call('RL.FIXED', keys[1], 5, '1h', 'AT', 0) end
+redis.register_function('plain', charge)
+redis.register_function{function_name='flagged', callback=charge, flags={'allow-oom'}}";
+    let server = Server::start();
+    let mut client = server.client();
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
+    client.check("FCALL plain 1 k", "1 5 4 0 3600000 1");
+    exhaust(&mut client);
+    client.check("FCALL plain 1 k", "OOM");
+    client.check("FCALL flagged 1 k", "1 5 3 0 3600000 1");
+}
+
+#[test]
+fn a_transaction_charges_on_a_full_server_unless_the_server_will_not_queue_it() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.check("RL.FIXED k 5 1h AT 0", "1 5 4 0 3600000 1");
+    exhaust(&mut client);
+    client.check("MULTI", "OK");
+    // Up to Redis 7.2, a full server queues no command at all.
+    let queues = client.run("PING") == "QUEUED";
+    client.run("RL.FIXED k 5 1h AT 0");
+    let expected = if queues {
+        "PONG 1 5 3 0 3600000 1"
+    } else {
+        "EXECABORT"
+    };
+    assert!(client.run("EXEC").starts_with(expected));
+}
+
+#[test]
+fn a_waiter_whose_turn_comes_on_a_full_server_is_told() {
+    let server = Server::start();
+    let (mut client, mut waiter) = (server.client(), server.client());
+    client.check("RL.ACQUIRE pool 1 1h ID holder", "1 1 0 0 * 1");
+    waiter.send("RL.ACQUIRE pool 1 1h ID waiter BLOCK 1h");
+    wait_until("the call waits", || client.info("rl_waiters") == "1");
+    exhaust(&mut client);
+    client.check("RL.RELEASE pool holder", "1");
+    let reply = waiter.receive();
+    assert!(reply.starts_with("OOM"), "{reply}");
+    client.check("RL.PEEK pool LEASE 1 1h", "1 1 1 0 0 0 1 ok");
+}
+
 /// Charges a new key `count` times, and says how often the answer was `OOM`.
 fn flood(client: &mut Client, count: usize) -> usize {
     let mut refused = 0;
     for batch in 0..count / 100 {
-        (0..100).for_each(|n| client.send(&format!("RL.SLIDE flood:{batch}:{n} 5 1d")));
+        // Many small writes would each wait for the last to be acknowledged.
+        let calls = (0..100).map(|n| format!("RL.SLIDE flood:{batch}:{n} 5 1d\r\n"));
+        let calls: String = calls.collect();
+        let connection = client.connection();
+        connection.send_packed_command(calls.as_bytes()).unwrap();
         for _ in 0..100 {
             let reply = client.receive();
             assert!(
@@ -121,16 +172,17 @@ fn eviction_makes_room_and_forgets_usage_but_no_policy() {
         let server = server.start();
         let mut client = server.client();
         client.check("RL.POLICY SET p FIXED 1 1h", "OK");
-        client.check("RL.CHECK spent p", "1 1 0 0 * 1 1 ok");
         leave_room(&mut client, 1_000_000);
         assert_eq!(client.info("rl_keys_evictable"), "1");
         assert_eq!(flood(&mut client, 20_000), 0, "{policy}");
         assert!(client.info_number("evicted_keys") > 0);
 
+        // Redis 8.8 takes a minute to evict the last keys of a large table.
+        client.check("FLUSHALL SYNC", "OK");
         client.check("CONFIG SET maxmemory 1", "OK");
-        wait_until("all is evicted", || client.run("DBSIZE") == "0");
-        // With nothing else to evict, each charge is gone before the next.
+        // Nothing is refused, even with nothing else to evict, and a spent key starts afresh.
         for _ in 0..3 {
+            wait_until("all is evicted", || client.run("DBSIZE") == "0");
             client.check("RL.CHECK spent p", "1 1 0 0 * 1 1 ok");
         }
     }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use redis_rl_test_support::{Client, Cluster, Load, Meter, Router, wait_until};
+use redis_rl_test_support::{Cluster, Load, Meter, Router, wait_until};
+
+use crate::manual;
 
 /// Starts the move that the server does by itself, or says that it has none (before Redis 8.4).
 fn start_atomic_move(cluster: &Cluster, slot: u16, to: usize) -> bool {
@@ -149,33 +151,63 @@ fn a_half_moved_slot_charges_all_keys_or_none() {
     assert_eq!(router.run(BOTH), "1 5 3 0 3600000 1 1 ok");
 }
 
+#[test]
+fn a_new_shard_keeps_usage_until_it_is_given_the_policies() {
+    let mut cluster = Cluster::start(3, 0);
+    cluster.check_primaries("RL.POLICY SET login FIXED 2 1h PENALTY 1d", "OK");
+    cluster.check_primaries("RL.POLICY SET 'a \\ *' FIXED 1 1d ALIGN Asia/Tokyo", "OK");
+    cluster.check_primaries("RL.POLICY MODE 'a \\ *' deny", "OK");
+    let mut router = Router::new(cluster.node(0).addr());
+    assert!(router.run("RL.CHECK b login AT 0").starts_with("1 2 1 "));
+    assert_eq!(router.run("RL.BAN c login 1d AT 0"), "OK");
+
+    let shard = cluster.add_shard();
+    move_key_by_key(&cluster, cluster.slot("b"), shard);
+    move_natively(&cluster, cluster.slot("c"), shard);
+    let mut client = cluster.client(shard);
+    client.check("RL.CHECK b login AT 0", "NOPOLICY");
+    client.check("RL.FIXED {b}2 2 1h AT 0", "1 2 1 0 3600000 1");
+
+    let (from, to) = (cluster.node(1).url(), cluster.node(shard).url());
+    manual::run("A new shard", [("from", from), ("to", to)]);
+    client.check("RL.CHECK b login AT 0", "1 2 0 0 3600000 1 1 ok");
+    client.check("RL.CHECK c login AT 0", "0 2 0 86400000 0 0 1 banned");
+    let get = "RL.POLICY GET 'a \\ *'";
+    client.check(get, &cluster.client(1).run(get));
+}
+
 fn waiter_follows_its_slot(move_slot: fn(&Cluster, u16, usize)) {
-    const WAIT: &str = "RL.ACQUIRE b 1 1h ID waiter BLOCK 1h";
-    let wait_blocked = |client: &mut Client| {
-        wait_until("the call waits", || client.info("rl_waiters") == "1");
-    };
     let cluster = Cluster::start(3, 0);
-    let (mut source, mut target) = (cluster.client(0), cluster.client(1));
-    source.check("RL.ACQUIRE b 1 1h ID holder", "1 1 0 0 * 1");
-    let mut waiter = cluster.client(0);
-    waiter.send(WAIT);
-    wait_blocked(&mut source);
+    // No tag, a tag, and a name that no tag can spell.
+    for key in ["b", "x{c}y", "a}b"] {
+        let slot = cluster.slot(key);
+        let (from, to) = (cluster.owner(slot), (cluster.owner(slot) + 1) % 3);
+        let start_waiting = |node| {
+            let (mut waiter, mut observer) = (cluster.client(node), cluster.client(node));
+            waiter.send(&format!("RL.ACQUIRE {key} 1 1h ID waiter BLOCK 1h"));
+            wait_until("the call waits", || observer.info("rl_waiters") == "1");
+            waiter
+        };
+        let mut source = cluster.client(from);
+        source.check(&format!("RL.ACQUIRE {key} 1 1h ID holder"), "1 1 0 0 * 1");
+        let mut waiter = start_waiting(from);
 
-    // The key leaves the source, which must not look like room.
-    let slot = cluster.slot("b");
-    move_slot(&cluster, slot, 1);
-    let reply = waiter.receive();
-    let redirected =
-        ["MOVED", "ASK"].map(|code| format!("{code} {slot} {}", cluster.node(1).addr()));
-    assert!(redirected.contains(&reply), "{reply}");
-    source.check(&format!("CLUSTER COUNTKEYSINSLOT {slot}"), "0");
-    wait_until("the waiter is gone", || source.info("rl_waiters") == "0");
+        // The key leaves the source, which must not look like room.
+        move_slot(&cluster, slot, to);
+        let reply = waiter.receive();
+        let target = cluster.node(to).addr();
+        let redirected = ["MOVED", "ASK"].map(|code| format!("{code} {slot} {target}"));
+        assert!(redirected.contains(&reply), "{key}: {reply}");
+        wait_until("the key and the waiter are gone", || {
+            source.run(&format!("CLUSTER COUNTKEYSINSLOT {slot}")) == "0"
+                && source.info("rl_waiters") == "0"
+        });
 
-    let mut waiter = cluster.client(1);
-    waiter.send(WAIT);
-    wait_blocked(&mut target);
-    target.check("RL.RELEASE b holder", "1");
-    assert!(waiter.receive().starts_with("1 1 0 0 "));
+        let mut waiter = start_waiting(to);
+        let release = format!("RL.RELEASE {key} holder");
+        cluster.client(to).check(&release, "1");
+        assert!(waiter.receive().starts_with("1 1 0 0 "));
+    }
 }
 
 #[test]

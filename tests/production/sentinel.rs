@@ -32,6 +32,7 @@ fn start() -> Sentinel {
 fn a_charge_confirmed_by_wait_survives_a_crash() {
     let rounds = env::var("RL_FAILOVERS").map_or(2, |text| text.parse().expect("a number"));
     let mut group = start();
+    let (mut all_confirmed, mut all_plain, mut losses) = (0, 0, Vec::new());
     for round in 0..rounds {
         let meters = Meter::all(&format!("{round}:confirmed"));
         let confirmed = Load::confirmed(group.primary().client(), meters, "WAIT 1 0");
@@ -42,9 +43,13 @@ fn a_charge_confirmed_by_wait_survives_a_crash() {
         let (confirmed, lost) = audit([confirmed], group.primary());
         assert_eq!(lost, 0);
         let (plain, lost) = audit(plain, group.primary());
-        println!("crash: lost {lost} of {plain} plain charges, none of {confirmed} after WAIT");
+        all_confirmed += confirmed;
+        all_plain += plain;
+        losses.push(lost);
         group.rejoin();
     }
+    println!("WAIT: {rounds} failovers lost 0 of {all_confirmed} confirmed charges");
+    println!("no WAIT: {rounds} failovers lost {losses:?} of {all_plain} acknowledged charges");
 }
 
 #[test]
@@ -75,14 +80,6 @@ fn a_crash_loses_exactly_what_the_replica_had_not_received() {
 }
 
 #[test]
-fn min_replicas_to_write_stops_charges_that_no_replica_would_get() {
-    let server = Server::builder().config("min-replicas-to-write 1").start();
-    let mut client = server.client();
-    client.check("RL.FIXED k 5 1h", "NOREPLICAS");
-    client.check("RL.PEEK k FIXED 5 1h", "1 5 5 0 0 0 1 ok");
-}
-
-#[test]
 fn sentinel_failover_doubles_nothing_but_loses_what_the_old_primary_still_takes() {
     let mut group = start();
     let loads = plain_loads(group.primary(), 0);
@@ -106,5 +103,7 @@ fn sentinel_failover_with_writes_paused_loses_nothing() {
     // Sentinel's own order to follow is a transaction, which the pause may hold up.
     old.run(&format!("REPLICAOF 127.0.0.1 {}", group.primary().port()));
     group.replica().client().check("CLIENT UNPAUSE", "OK");
-    assert_eq!(audit(loads, group.primary()).1, 0);
+    let (acknowledged, lost) = audit(loads, group.primary());
+    println!("SENTINEL FAILOVER, writes paused: lost {lost} of {acknowledged} charges");
+    assert_eq!(lost, 0);
 }

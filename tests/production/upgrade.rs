@@ -1,8 +1,8 @@
-//! Upgrading and removing the module, as the manual describes them.
+//! Adding, upgrading and removing the module, as the manual describes them.
 
 use std::fs;
 
-use redis_rl_test_support::{Load, Meter, Server, wait_until};
+use redis_rl_test_support::{Load, Meter, Server, flatten, module_path, wait_until};
 
 #[test]
 fn a_rolling_restart_under_load_loses_nothing() {
@@ -23,6 +23,51 @@ fn a_rolling_restart_under_load_loses_nothing() {
         assert_eq!(Meter::lost(&mut meters, |line| new.run(line)), 0);
         std::mem::swap(&mut first, &mut second);
     }
+}
+
+#[test]
+fn a_replica_without_the_module_follows_only_once_its_data_is_gone() {
+    let (primary, mut replica) = (Server::start(), Server::builder().without_module().start());
+    let mut client = primary.client();
+    client.check("SET mine 1", "OK");
+    client.check("RL.FIXED k 5 1h", "1 5 4 0 * 1");
+    let follow = format!("REPLICAOF 127.0.0.1 {}", primary.port());
+    replica.client().check(&follow, "OK");
+    wait_until("the replica complains", || {
+        replica.log().contains("redis-rl0")
+    });
+
+    // Redis 7.0 marks every snapshot for the module.
+    if !client.info("redis_version").starts_with("7.0.") {
+        replica.kill();
+        client.check("UNLINK k", "1");
+        let replica = Server::builder().without_module().start();
+        replica.replica_of(&primary);
+        replica.client().check("GET mine", "1");
+    }
+}
+
+#[test]
+fn data_of_a_later_version_is_refused() {
+    let server = Server::start();
+    let mut client = server.client();
+    let mut payload = redis_rl_fuzzing::payloads().records.remove(0);
+    let mut apply = |payload: &[u8]| flatten(&client.call(&[b"RL.APPLY", payload, b"k"]));
+    assert_eq!(apply(&payload), "OK");
+    payload[0] += 1;
+    assert!(apply(&payload).contains("later version"));
+}
+
+#[test]
+fn the_module_can_be_added_to_a_running_server() {
+    let mut server = Server::builder().without_module().start();
+    let mut client = server.client();
+    client.check(&format!("MODULE LOAD '{}'", module_path().display()), "OK");
+    client.check("RL.FIXED k 5 1h", "1 5 4 0 * 1");
+    client.check("CONFIG REWRITE", "OK");
+    client.check("SAVE", "OK");
+    server.restart();
+    server.client().check("RL.FIXED k 5 1h", "1 5 3 0 * 1");
 }
 
 #[test]

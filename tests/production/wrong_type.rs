@@ -2,8 +2,7 @@
 
 use redis_rl_test_support::{KEYED_CALLS_POLICY, Meter, Server, keyed_calls};
 
-/// The last two make types that only newer servers have.
-const MAKERS: [&str; 10] = [
+const MAKERS: [&str; 8] = [
     "SET k text",
     "PFADD k a",
     "RPUSH k a",
@@ -12,21 +11,20 @@ const MAKERS: [&str; 10] = [
     "GEOADD k 1 1 a",
     "HSET k a b",
     "XADD k * a b",
-    "VADD k VALUES 2 1 2 a",
-    "ARSET k 0 a",
 ];
+/// The vector set, and the array that Redis 8.8 added.
+const NEWEST_MAKERS: [&str; 2] = ["VADD k VALUES 2 1 2 a", "ARSET k 0 a"];
 
 #[test]
 fn every_command_refuses_every_other_type() {
     let server = Server::start();
     let mut client = server.client();
     client.check(KEYED_CALLS_POLICY, "OK");
-    for maker in MAKERS {
+    let has_newest = client.info("redis_version").as_str() >= "8.8";
+    let newest = NEWEST_MAKERS.into_iter().filter(|_| has_newest);
+    for maker in MAKERS.into_iter().chain(newest) {
         client.run("DEL k");
-        if client.run(maker).starts_with("ERR unknown command") {
-            assert!(MAKERS[8..].contains(&maker));
-            continue;
-        }
+        client.run(maker);
         client.check("EXISTS k", "1");
         let before = client.value("DUMP k");
         for call in keyed_calls("k") {
