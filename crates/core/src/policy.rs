@@ -123,6 +123,12 @@ impl Policy {
     }
 }
 
+impl From<Rule> for Policy {
+    fn from(rule: Rule) -> Self {
+        Self::new(vec![(rule, None)], None)
+    }
+}
+
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, part) in self.rules.iter().enumerate() {
