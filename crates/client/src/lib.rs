@@ -1,0 +1,49 @@
+//! A client for [redis-rl] that spares the network and keeps limiting when Redis is gone.
+//!
+//! ```no_run
+//! use redis_rl_client::{Client, Mode};
+//!
+//! # async fn example() -> Result<(), redis_rl_client::Error> {
+//! let client = Client::builder("redis://127.0.0.1:6379").instances(4).build()?;
+//! let limiter = client.limiter("TOKEN 100 1s".parse()?).mode(Mode::Prefetch).build();
+//!
+//! if limiter.check("user:42").await?.allowed() {
+//!     // Do the work.
+//! }
+//! # Ok(()) }
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod booking;
+mod call;
+mod client;
+mod engine;
+mod error;
+mod estimate;
+mod headers;
+mod id;
+mod jobs;
+mod keeper;
+mod limit;
+mod limiter;
+mod link;
+mod local;
+mod outage;
+mod outcome;
+mod policies;
+mod rules;
+mod settings;
+
+pub use client::{Client, ClientBuilder};
+pub use error::Error;
+pub use estimate::Estimate;
+pub use limit::Limit;
+pub use limiter::{Charge, Limiter, LimiterBuilder};
+pub use link::check_url;
+pub use outcome::{Outcome, Rows};
+pub use policies::Policies;
+pub use redis_rl_core::{BadInput, Decision, Millis, Policy, PolicyMode, Reason, Row, Rule};
+pub use redis_rl_core::{Units, Wait};
+pub use settings::{Mode, Outage};
