@@ -105,6 +105,74 @@ bench-instructions: need-bench build ## Count instructions per decision, and fai
 need-bench: need-server
 	@scripts/need-debian redis-tools:redis-benchmark valgrind:valgrind
 
+GATE := $(abspath $(CARGO_TARGET_DIR))/release/rl-gate
+PREFIX ?= /usr/local
+
+.PHONY: build-gate
+build-gate: need-compiler ## Build rl-gate
+	cargo build --release -p rl-gate
+
+# Under sudo there is seldom a Rust on the PATH, so what the user has built is taken as it is.
+PREBUILT = $(and $(SUDO_USER),$(wildcard $(MODULE)),$(wildcard $(GATE)))
+
+# A server refuses a module that is not executable.
+.PHONY: install
+install: $(if $(PREBUILT),,build build-gate) ## Install the module and rl-gate (PREFIX=/usr/local, DESTDIR=); before sudo: make build build-gate
+	mkdir -p '$(DESTDIR)$(PREFIX)/lib/redis/modules' '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 '$(MODULE)' '$(DESTDIR)$(PREFIX)/lib/redis/modules/'
+	install -m 755 '$(GATE)' '$(DESTDIR)$(PREFIX)/bin/'
+	@printf '\nAdd this line to redis.conf:\n\n    loadmodule %s\n\n' '$(PREFIX)/lib/redis/modules/$(notdir $(MODULE))'
+
+PACKAGES := $(abspath $(CARGO_TARGET_DIR))/packages
+TARBALL = redis-rl-$(lastword $(shell '$(GATE)' --version))-$(shell uname -sm | tr 'A-Z ' a-z-)
+
+.PHONY: package
+package: build build-gate ## Build a .deb and a tarball in target/packages
+	@scripts/need-debian dpkg-dev:dpkg-shlibdeps
+	rm -rf '$(PACKAGES)'
+	$(MAKE) --silent install DESTDIR='$(PACKAGES)' PREFIX='/$(TARBALL)' >/dev/null
+	cp -R README.md LICENSE docs examples '$(PACKAGES)/$(TARBALL)'
+	cd '$(PACKAGES)' && tar --owner=0 --group=0 --exclude=node_modules -czf '$(TARBALL).tar.gz' '$(TARBALL)' && rm -r '$(TARBALL)'
+	bin=$$(scripts/need-crate cargo-deb@3.8.0) && "$$bin/cargo-deb" -p rl-gate --no-build --output '$(PACKAGES)/'
+	@ls '$(PACKAGES)'/*
+
+.PHONY: test-install
+test-install: need-server need-compiler ## Install and package the last commit in every way, delete its checkout, and run the results
+	@scripts/need-debian curl:curl git:git
+	RL_SERVER='$(RL_SERVER)' scripts/test-install
+
+EXAMPLE_TOOLS := $(abspath $(CARGO_TARGET_DIR))/tools/examples
+
+.PHONY: test-examples
+test-examples: need-server need-nginx build ## Run each of examples/ in its real program: nginx, its Lua module, Traefik, Python and Node
+	@scripts/need-debian libnginx-mod-http-lua lua-nginx-redis python3-venv npm:npm
+	python3 -m venv '$(EXAMPLE_TOOLS)/python'
+	'$(EXAMPLE_TOOLS)/python/bin/pip' install --quiet -r examples/python/requirements.txt
+	cp examples/node/package.json '$(EXAMPLE_TOOLS)'
+	cd '$(EXAMPLE_TOOLS)' && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	traefik=$$(scripts/need-conda traefik) && \
+		PATH="$(EXAMPLE_TOOLS)/python/bin:$$traefik:$$PATH" NODE_PATH='$(EXAMPLE_TOOLS)/node_modules' \
+		RL_MODULE='$(MODULE)' cargo test -p rl-gate --test gate examples:: -- --ignored
+
+# The gate's TLS test makes a certificate.
+test: need-openssl
+
+.PHONY: need-openssl
+need-openssl:
+	@scripts/need-debian openssl:openssl
+
+ifneq ($(filter gate,$(ARGS)),)
+bench: need-nginx need-wrk
+endif
+
+.PHONY: need-nginx
+need-nginx:
+	@scripts/need-debian nginx:nginx
+
+.PHONY: need-wrk
+need-wrk:
+	@scripts/need-debian wrk:wrk
+
 .PHONY: help
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
