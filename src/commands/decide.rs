@@ -1,8 +1,10 @@
 //! The two ways through keys that every command takes: one rule for one key, or several together.
 
+use std::slice;
+
 use redis_rl_core::grammar::Named;
 use redis_rl_core::{Algorithm, Change, Decision, Limit, Mode, Open, Request, Row, Rule, State};
-use redis_rl_core::{Tally, Target, Units, Verdict, decide_all};
+use redis_rl_core::{Ruling, Tally, Target, Units, Verdict, decide_all};
 use smallvec::SmallVec;
 
 use super::Error;
@@ -11,12 +13,9 @@ use crate::server::{Access, Ctx, Key, Name};
 use crate::tables::policies::{Known, Table};
 use crate::tables::{stats, waiters};
 
-fn access(request: &Request<'_>) -> Access {
-    if request.peek {
-        Access::Read
-    } else {
-        Access::Write
-    }
+#[inline(always)]
+pub fn open<'c>(ctx: Ctx<'c>, name: Name<'c>, peek: bool) -> Key<'c> {
+    Key::open(ctx, name, if peek { Access::Read } else { Access::Write })
 }
 
 /// Commits the change that `decide` makes of a key's state, if any.
@@ -39,11 +38,10 @@ pub fn update<'c, 'a, T>(
 #[inline(always)]
 pub fn one<'c>(
     store: &mut Store<'c>,
-    name: Name<'c>,
+    mut key: Key<'c>,
     rule: &Rule,
     request: &Request<'_>,
 ) -> Result<Decision, Error> {
-    let mut key = Key::open(store.ctx, name, access(request));
     let in_place = match key.value()? {
         Some(stored) => stored.decide_in_place(rule, request),
         None => None,
@@ -137,6 +135,30 @@ impl<'c, 'a> Subject<'c, 'a> {
         }
     }
 
+    #[inline(always)]
+    fn target<'s>(&self, ctx: Ctx<'_>, state: &'s State) -> Target<'s, 'a> {
+        let queued = match self.limit {
+            Limit::Rule(_) if self.uses(Algorithm::Lease) => waiters::wanted(ctx, self.key.bytes()),
+            _ => 0,
+        };
+        Target {
+            state,
+            limit: self.limit,
+            cost: self.cost,
+            queued,
+        }
+    }
+
+    #[inline(always)]
+    fn count(&self, ctx: Ctx<'_>, tally: Option<Tally>) {
+        let Some(tally) = tally else { return };
+        self.known.inspect(|known| known.count(tally));
+        // A shadow's refusals are listed too: that shows whom a new limit would hit.
+        if tally != Tally::Allowed {
+            stats::count_denied_key(ctx.held, self.key.bytes());
+        }
+    }
+
     pub fn uses(&self, algorithm: Algorithm) -> bool {
         match self.limit {
             Limit::Rule(rule) => rule.algorithm() == algorithm,
@@ -160,23 +182,16 @@ pub fn several<'c, 'a>(
     let ctx = store.ctx;
     let mut keys: Few<_> = subjects
         .iter()
-        .map(|s| Key::open(ctx, s.key, access(request)))
+        .map(|s| open(ctx, s.key, request.peek))
         .collect();
     let mut opened = Few::new();
     for key in &mut keys {
         opened.push(Open::new(key.value()?));
     }
-    let targets = subjects.iter().zip(&opened).map(|(subject, open)| Target {
-        state: open.state(),
-        limit: subject.limit,
-        cost: subject.cost,
-        queued: match subject.limit {
-            Limit::Rule(_) if subject.uses(Algorithm::Lease) => {
-                waiters::wanted(ctx, subject.key.bytes())
-            }
-            _ => 0,
-        },
-    });
+    let targets = subjects
+        .iter()
+        .zip(&opened)
+        .map(|(subject, open)| subject.target(ctx, open.state()));
     let ruling = decide_all(&targets.collect::<Few<_>>(), request, detail)?;
 
     let changes = || ruling.effects.iter().map(|(change, _)| change.as_ref());
@@ -194,17 +209,45 @@ pub fn several<'c, 'a>(
         }
     }
 
-    let verdict = ruling.verdict;
+    count_ruling(ctx, subjects, request, &ruling);
+    Ok((ruling.verdict, ruling.rows))
+}
+
+/// [`several`] for one key, which is spared the lists.
+#[inline(never)]
+pub fn several_in_one_key<'c, 'a>(
+    store: &mut Store<'c>,
+    mut key: Key<'c>,
+    subject: &Subject<'c, 'a>,
+    request: &Request<'a>,
+    detail: bool,
+) -> Result<(Verdict, Vec<Row>), Error> {
+    let open = Open::new(key.value()?);
+    let ruling = decide_all(&[subject.target(store.ctx, open.state())], request, detail)?;
+    if let [(Some(change), _)] = &ruling.effects[..] {
+        store.check_memory(open.state(), change)?;
+        let committed = open.commit(change)?;
+        store.record(&mut key, change, committed);
+    }
+    count_ruling(store.ctx, slice::from_ref(subject), request, &ruling);
+    Ok((ruling.verdict, ruling.rows))
+}
+
+#[inline(always)]
+fn count_ruling(
+    ctx: Ctx<'_>,
+    subjects: &[Subject<'_, '_>],
+    request: &Request<'_>,
+    ruling: &Ruling<'_>,
+) {
     if counts(request) {
-        stats::count_decision(ctx.held, verdict.algorithm, verdict.decision.allowed);
+        stats::count_decision(
+            ctx.held,
+            ruling.verdict.algorithm,
+            ruling.verdict.decision.allowed,
+        );
     }
-    for (subject, (_, tally)) in subjects.iter().zip(&ruling.effects) {
-        let Some(tally) = *tally else { continue };
-        subject.known.inspect(|known| known.count(tally));
-        // A shadow's refusals are listed too: that shows whom a new limit would hit.
-        if tally != Tally::Allowed {
-            stats::count_denied_key(ctx.held, subject.key.bytes());
-        }
+    for (subject, &(_, tally)) in subjects.iter().zip(&ruling.effects) {
+        subject.count(ctx, tally);
     }
-    Ok((verdict, ruling.rows))
 }

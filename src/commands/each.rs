@@ -55,13 +55,18 @@ impl Command for Each {
         let request = store.request(options);
         ctx.reply_array(*keys);
         for (&name, key) in call.names[1..=*keys].iter().zip(&call.args[1..]) {
+            let open = decide::open(ctx, name, false);
             let decision = match rule {
-                Named::Rule(rule) => decide::one(&mut store, name, rule, &request)
+                Named::Rule(rule) => decide::one(&mut store, open, rule, &request)
                     .inspect(|decision| decide::count(ctx, key, rule, &request, decision)),
-                Named::Policy(_) => {
-                    decide::several(&mut store, &[subject.for_key(name)], &request, false)
-                        .map(|(verdict, _)| verdict.decision)
-                }
+                Named::Policy(_) => decide::several_in_one_key(
+                    &mut store,
+                    open,
+                    &subject.for_key(name),
+                    &request,
+                    false,
+                )
+                .map(|(verdict, _)| verdict.decision),
             };
             answer(ctx, decision, options.detail);
         }

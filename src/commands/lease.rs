@@ -31,6 +31,7 @@ fn decide<'c>(
     rule: &Rule,
     request: &Request<'_>,
 ) -> Result<Decision, Error> {
+    let key = decide::open(store.ctx, key, request.peek);
     decide::one(store, key, rule, request)
 }
 

@@ -1,7 +1,7 @@
 //! `RL.ALL`, `RL.PEEK` and `RL.CHECK`.
 
 use redis_rl_core::Request;
-use redis_rl_core::grammar::{self, Clause, Named, Options};
+use redis_rl_core::grammar::{self, Named, Several};
 use smallvec::SmallVec;
 
 use super::args::{AT, COST, DECIDING, DETAIL, FORCE, ID, MODE, POLICY, RULE, SETTLE};
@@ -20,12 +20,8 @@ const SEVERAL: Spec = Spec {
     ..DECIDING
 };
 
-fn run(
-    call: &Call<'_>,
-    clauses: &[Clause<'_>],
-    options: &Options<'_>,
-    peek: bool,
-) -> Result<(), Error> {
+fn run(call: &Call<'_>, peek: bool) -> Result<(), Error> {
+    let Several { clauses, options } = &grammar::several(call.args, peek)?;
     let policies = policies::table(call.ctx.held);
     let mut subjects = SmallVec::<[_; 4]>::new();
     for clause in clauses {
@@ -68,8 +64,7 @@ impl Command for All {
     };
 
     fn run(call: &Call<'_>) -> Result<(), Error> {
-        let parsed = grammar::several(call.args, false)?;
-        run(call, &parsed.clauses, &parsed.options, false)
+        run(call, false)
     }
 
     fn keys(args: &[&[u8]]) -> Vec<usize> {
@@ -91,8 +86,7 @@ impl Command for Peek {
     };
 
     fn run(call: &Call<'_>) -> Result<(), Error> {
-        let parsed = grammar::several(call.args, true)?;
-        run(call, &parsed.clauses, &parsed.options, true)
+        run(call, true)
     }
 
     fn keys(args: &[&[u8]]) -> Vec<usize> {
@@ -111,14 +105,17 @@ impl Command for Check {
     };
 
     fn run(call: &Call<'_>) -> Result<(), Error> {
-        let (policy, options) = grammar::check(call.args)?;
-        let rule = Named::Policy(policy);
-        let clause = Clause {
-            key: call.args[0],
-            key_index: 0,
-            rule,
-            cost: options.cost,
-        };
-        run(call, &[clause], &options, false)
+        let (ctx, name) = (call.ctx, call.names[0]);
+        let key = decide::open(ctx, name, false);
+        let (policy, options) = &grammar::check(call.args)?;
+        let (policies, rule) = (policies::table(ctx.held), Named::Policy(policy));
+        let subject = Subject::new(name, &rule, options.cost, &policies)?;
+        let mut store = Store::new(ctx, options.at);
+        let request = store.request(options);
+        let (verdict, rows) =
+            decide::several_in_one_key(&mut store, key, &subject, &request, options.detail)
+                .map_err(|error| error.naming(ctx, [subject.wants()]))?;
+        reply::verdict(ctx, &verdict, &rows);
+        Ok(())
     }
 }

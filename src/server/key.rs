@@ -1,7 +1,7 @@
 //! An open key.
 
 use std::ffi::c_int;
-use std::slice;
+use std::{ptr, slice};
 
 use redis_module::raw;
 use redis_rl_core::{Stored, Time, Unfit};
@@ -20,23 +20,43 @@ pub struct Key<'c> {
     name: Name<'c>,
     /// Null for a missing key that was opened to read, which every function here accepts.
     raw: *mut raw::RedisModuleKey,
+    /// Null unless the key holds a limiter's value.
+    stored: *mut Stored,
     modified: bool,
 }
 
 impl<'c> Key<'c> {
     /// Opening to write tells nobody; [`Key::mark_modified`] does.
-    #[inline]
+    ///
+    /// The value is asked into the cache, so a command does well to open its key before other work.
+    #[inline(always)]
     pub fn open(ctx: Ctx<'c>, name: Name<'c>, access: Access) -> Self {
         let mode = match access {
             Access::Read => raw::REDISMODULE_READ,
             Access::Write => raw::REDISMODULE_READ | raw::REDISMODULE_WRITE,
         };
-        // SAFETY: the context and the name outlive the key.
-        let raw = unsafe { api!(RedisModule_OpenKey)(ctx.raw, name.0, mode as c_int) };
+        // SAFETY: the context and the name outlive the key, and a value of our type is a `Stored`.
+        let (raw, stored) = unsafe {
+            let raw = api!(RedisModule_OpenKey)(ctx.raw, name.0, mode as c_int);
+            if api!(RedisModule_ModuleTypeGetType)(raw) == data_type::handle() {
+                (
+                    raw,
+                    api!(RedisModule_ModuleTypeGetValue)(raw).cast::<Stored>(),
+                )
+            } else {
+                (raw, ptr::null_mut())
+            }
+        };
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch reads nothing, whatever the address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(stored.cast());
+        }
         Self {
             ctx,
             name,
             raw,
+            stored,
             modified: false,
         }
     }
@@ -55,16 +75,10 @@ impl<'c> Key<'c> {
     /// The limiter's value, or `None` if the key does not exist.
     #[inline]
     pub fn value(&mut self) -> Result<Option<&mut Stored>, Unfit> {
-        // SAFETY: the key is open or null. A value of our type is a `Stored`, which lives until the
-        // key is deleted, and nothing deletes it while it is borrowed.
-        unsafe {
-            if api!(RedisModule_ModuleTypeGetType)(self.raw) == data_type::handle() {
-                return Ok(api!(RedisModule_ModuleTypeGetValue)(self.raw)
-                    .cast::<Stored>()
-                    .as_mut());
-            }
-        }
-        if self.has_type(raw::REDISMODULE_KEYTYPE_EMPTY) {
+        // SAFETY: the value lives until the key is replaced or deleted, which takes `&mut self`.
+        if let Some(stored) = unsafe { self.stored.as_mut() } {
+            Ok(Some(stored))
+        } else if self.has_type(raw::REDISMODULE_KEYTYPE_EMPTY) {
             Ok(None)
         } else {
             Err(Unfit::WrongType)
@@ -86,14 +100,15 @@ impl<'c> Key<'c> {
 
     /// Replaces whatever the key holds, and drops its expiry. It must be open to write.
     pub fn set_value(&mut self, value: Stored) {
-        let value = Box::into_raw(Box::new(value));
+        self.stored = Box::into_raw(Box::new(value));
         // SAFETY: the server takes the box, and gives it back to the type's `free`.
         unsafe {
-            api!(RedisModule_ModuleTypeSetValue)(self.raw, data_type::handle(), value.cast())
+            api!(RedisModule_ModuleTypeSetValue)(self.raw, data_type::handle(), self.stored.cast())
         };
     }
 
     pub(super) fn delete(&mut self) {
+        self.stored = ptr::null_mut();
         if !self.raw.is_null() {
             // SAFETY: the key is open, and `&mut self` ends any borrow of its value.
             unsafe { api!(RedisModule_DeleteKey)(self.raw) };

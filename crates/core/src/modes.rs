@@ -19,7 +19,7 @@ pub(crate) struct Outcome<'a> {
 
 impl<'a> Outcome<'a> {
     #[inline]
-    fn new(decision: Decision, usage: Option<UsageEdit<'a>>) -> Self {
+    pub fn new(decision: Decision, usage: Option<UsageEdit<'a>>) -> Self {
         Self {
             decision,
             repeat: false,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::signature::Signature;
-use crate::{Mode, Request, Rule, Span, Units};
+use crate::{Mode, Rule, Span, Units};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PolicyMode {
@@ -50,12 +50,12 @@ impl PolicyRule {
         self.cost
     }
 
-    /// The cost that `request` has under this rule.
-    pub(crate) fn cost_of(&self, request: &Request<'_>) -> Option<Units> {
-        match (self.cost, request.mode) {
-            (None, _) => request.cost,
+    /// What a call's `cost` comes to under this rule.
+    pub(crate) fn cost_of(&self, cost: Option<Units>, mode: Mode) -> Option<Units> {
+        match (self.cost, mode) {
+            (None, _) => cost,
             // Settling leaves a rule's own cost as it was, unless it cancels the call.
-            (Some(_), Mode::Settle) => request.cost.filter(|&cost| cost == 0),
+            (Some(_), Mode::Settle) => cost.filter(|&cost| cost == 0),
             (own, _) => own,
         }
     }
