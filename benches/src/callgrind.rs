@@ -86,6 +86,7 @@ pub fn profiles(subject: &Subject) -> Result<Vec<Profile>> {
 fn loads() -> impl Iterator<Item = Load> {
     contenders::single_calls().chain([
         contenders::denied("TOKEN"),
+        contenders::with_keywords(),
         contenders::receipt(),
         contenders::acquire(),
         contenders::peek(),

@@ -80,6 +80,14 @@ pub fn token() -> Load {
     allowed("TOKEN")
 }
 
+pub fn with_keywords() -> Load {
+    Load::live(
+        "RL.TOKEN with CAPACITY and COST",
+        "RL.TOKEN k$k 1000 1m CAPACITY 90000 COST 500",
+        "",
+    )
+}
+
 /// The keys are full, and stay so for hours.
 pub fn denied(algorithm: &str) -> Load {
     let command = format!("RL.{algorithm} k$k 10 1d");

@@ -180,6 +180,15 @@ pub fn several<'c, 'a>(
     detail: bool,
 ) -> Result<(Verdict, Vec<Row>), Error> {
     let ctx = store.ctx;
+    if let [subject] = subjects {
+        return several_in_one_key(
+            store,
+            open(ctx, subject.key, request.peek),
+            subject,
+            request,
+            detail,
+        );
+    }
     let mut keys: Few<_> = subjects
         .iter()
         .map(|s| open(ctx, s.key, request.peek))
@@ -203,8 +212,8 @@ pub fn several<'c, 'a>(
         commits.push(change.map(|change| open.commit(change)).transpose()?);
     }
     drop(opened);
-    for ((key, change), committed) in keys.iter_mut().zip(changes()).zip(commits.drain(..)) {
-        if let (Some(change), Some(committed)) = (change, committed) {
+    for ((key, change), committed) in keys.iter_mut().zip(changes()).zip(&mut commits) {
+        if let (Some(change), Some(committed)) = (change, committed.take()) {
             store.record(key, change, committed);
         }
     }

@@ -54,11 +54,7 @@ fn algorithms() -> Vec<Load> {
             "RL.TOKEN k$k 100 1h",
             "COST 10",
         ),
-        Load::live(
-            "RL.TOKEN with CAPACITY and COST",
-            "RL.TOKEN k$k 1000 1m CAPACITY 90000 COST 500",
-            "",
-        ),
+        contenders::with_keywords(),
         Load::live(
             "RL.SLIDE with PRECISION",
             "RL.SLIDE k$k 60000 1h PRECISION 1s",

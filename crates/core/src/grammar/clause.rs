@@ -1,6 +1,6 @@
 //! One rule with the keywords that follow it: the part that every command shares.
 
-use super::keyword::Keywords;
+use super::keyword::{Keywords, spells};
 use super::words::Words;
 use crate::rule::Settings;
 use crate::{Algorithm, BadInput, MAX_UNITS, Mode, Period, PolicyMode, Rule, Span, Time, Units};
@@ -135,7 +135,7 @@ impl<'a> Options<'a> {
         allowed: Keywords,
     ) -> Result<Named<'a>, BadInput> {
         let word = words.word("a rule")?;
-        let is = |keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
+        let is = |keyword| spells(word, keyword);
         if let Some(&algorithm) = Algorithm::ALL
             .iter()
             .find(|algorithm| is(algorithm.keyword()))
@@ -152,7 +152,7 @@ impl<'a> Options<'a> {
 }
 
 fn is_about_a_mode(word: &[u8]) -> bool {
-    word.eq_ignore_ascii_case(b"MODE") || PolicyMode::from_name(word).is_some()
+    spells(word, "MODE") || PolicyMode::from_name(word).is_some()
 }
 
 const MODE_HINT: &str = "a policy's mode has its own command, as in RL.POLICY MODE name shadow";

@@ -22,6 +22,15 @@ bitflags::bitflags! {
     }
 }
 
+/// Whether `word` is `capitals` in any letter case. Knowing one side's case makes this quicker
+/// than `eq_ignore_ascii_case`.
+#[inline(always)]
+pub(super) fn spells(word: &[u8], capitals: &str) -> bool {
+    const LOWER_CASE: u8 = 0x20;
+    let mut letters = word.iter().zip(capitals.bytes());
+    word.len() == capitals.len() && letters.all(|(byte, capital)| byte & !LOWER_CASE == capital)
+}
+
 impl Keywords {
     /// These belong to one rule; the others belong to the whole call.
     pub const PER_RULE: Self = Self::COST
@@ -38,7 +47,7 @@ impl Keywords {
     #[inline]
     pub fn spelt(word: &[u8]) -> Option<(Self, &'static str)> {
         let mut flags = <Self as bitflags::Flags>::FLAGS.iter();
-        let flag = flags.find(|flag| word.eq_ignore_ascii_case(flag.name().as_bytes()))?;
+        let flag = flags.find(|flag| spells(word, flag.name()))?;
         Some((*flag.value(), flag.name()))
     }
 
