@@ -80,7 +80,7 @@ fn validate(link: &Arc<Link>, charges: &[Charge<'_>], receipt: Receipt<'_>) -> R
         } else if !Arc::ptr_eq(link, &charge.engine.link) {
             "the limiters of a call must come from the client that makes it"
         } else if matches!(receipt, Receipt::None) && leases() {
-            "a LEASE rule needs a holder: use Limiter::lease or Client::estimate"
+            "a LEASE rule needs a holder: use Charge::lease or Client::estimate"
         } else {
             continue;
         };
@@ -177,6 +177,9 @@ impl Call<'_> {
                 Step::Wait if timeout_at(self.deadline, synced).await.is_ok() => {}
                 Step::Wait | Step::AskServer => break,
             }
+        }
+        if mode == Mode::Prefetch {
+            entry.lock().note_demand(charge.cost, local::now());
         }
         false
     }

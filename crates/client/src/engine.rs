@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use redis::Cmd;
-use redis_rl_core::{Policy, Time, Units};
+use redis_rl_core::{Policy, PolicyMode, Reason, Time, Units};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -54,11 +54,12 @@ impl Engine {
             } else {
                 (Step::Wait, (!known.busy).then_some(Job::Repay))
             }
+        } else if known.busy && known.in_outage().is_some() {
+            (Step::Wait, None)
         } else {
             match mode {
                 Mode::Prefetch if cost > 0 => known.spend(cost, local::now()),
                 Mode::Report if cost > 0 => self.report_step(entry, known, cost, local::now()),
-                _ if known.busy && known.in_outage().is_some() => (Step::Wait, None),
                 _ => (Step::AskServer, None),
             }
         };
@@ -117,5 +118,18 @@ impl Engine {
     pub fn learn(&self, known: &mut Knowledge, outcome: &Outcome, cost: Units, asked: Time) {
         known.learn(outcome.rows.clone(), asked, local::now());
         known.remember(outcome, cost, self.mode != Mode::Exact);
+        // An outage may come before the policy is read again, and must find the switch thrown.
+        if outcome.reason == Reason::Mode {
+            let mode = if outcome.allowed() {
+                PolicyMode::Allow
+            } else {
+                PolicyMode::Deny
+            };
+            if let Some(rules) = self.rules().filter(|rules| rules.policy.mode != mode) {
+                let mut policy = rules.policy.clone();
+                policy.mode = mode;
+                self.set_rules(Some(policy));
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use futures_util::future::join_all;
-use redis_rl_core::Units;
+use redis_rl_core::{MAX_UNITS, Units};
 
 use crate::booking::Booking;
 use crate::call::{self, Receipt};
@@ -53,10 +53,10 @@ impl Estimate {
         let Some(first) = self.bookings.first() else {
             return Ok(());
         };
-        if actual.len() != self.bookings.len() {
+        if actual.len() != self.bookings.len() || actual.iter().any(|&cost| cost > MAX_UNITS) {
             let count = self.bookings.len();
             return Err(Error::input(format_args!(
-                "settle takes a cost for each of {count} charges"
+                "settle takes a cost of at most 10^15 for each of {count} charges"
             )));
         }
         let deadline = first.engine.link.deadline();

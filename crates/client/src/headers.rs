@@ -8,7 +8,7 @@ use redis_rl_core::{Millis, Reason, Wait};
 
 use crate::Outcome;
 
-const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+pub(crate) const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
 const RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 /// A structured field's integer has at most fifteen digits.
 const LARGEST: u64 = 999_999_999_999_999;

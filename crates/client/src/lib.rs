@@ -1,4 +1,4 @@
-//! A client for [redis-rl] that spares the network and keeps limiting when Redis is gone.
+//! A client for redis-rl that spares the network and keeps limiting when Redis is gone.
 //!
 //! ```no_run
 //! use redis_rl_client::{Client, Mode};
@@ -12,6 +12,19 @@
 //! }
 //! # Ok(()) }
 //! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | choose where calls are decided | [`Mode`] |
+//! | choose what happens while Redis is away | [`Outage`] |
+//! | charge a cost, or wait for room | [`Charge`] |
+//! | charge several limits, all or none | [`Client::check_all`] |
+//! | correct a charge afterwards | [`Client::estimate`] |
+//! | limit concurrency | [`Charge::lease`] |
+//! | change policies | [`Client::policies`] |
+//! | answer HTTP requests | `RateLimitLayer`, [`Outcome::write_headers`] |
+//!
+//! The feature `tower` (on by default) gives the layer, and `tls` gives `rediss://` URLs.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -26,6 +39,9 @@ mod headers;
 mod id;
 mod jobs;
 mod keeper;
+#[cfg(feature = "tower")]
+mod layer;
+mod lease;
 mod limit;
 mod limiter;
 mod link;
@@ -39,6 +55,9 @@ mod settings;
 pub use client::{Client, ClientBuilder};
 pub use error::Error;
 pub use estimate::Estimate;
+#[cfg(feature = "tower")]
+pub use layer::{RateLimit, RateLimitLayer};
+pub use lease::Lease;
 pub use limit::Limit;
 pub use limiter::{Charge, Limiter, LimiterBuilder};
 pub use link::check_url;

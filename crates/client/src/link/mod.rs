@@ -15,8 +15,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use redis::{Cmd, FromRedisValue, Value};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Error, Failure};
@@ -30,6 +30,8 @@ const ERRAND_PAUSE: Duration = Duration::from_millis(100);
 /// Well within a receipt's life, after which a repeated command would charge again.
 pub const ERRAND_LIFE: Duration = Duration::from_secs(60);
 const MAX_ERRANDS: usize = 10_000;
+/// The most connections that wait in a blocking command.
+const MAX_BLOCKED: usize = 64;
 
 /// Whether running a command twice does no more than running it once.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub struct Link {
     context: Arc<Context>,
     topology: Arc<Topology>,
     errands: watch::Sender<usize>,
+    blocked: Semaphore,
     _follower: AbortOnDropHandle<()>,
 }
 
@@ -65,6 +68,7 @@ impl Link {
             context,
             topology,
             errands: watch::Sender::new(0),
+            blocked: Semaphore::new(MAX_BLOCKED),
         }))
     }
 
@@ -181,6 +185,23 @@ impl Link {
             Failure::NotRun(_) if may_have_run => Err(Failure::Unknown),
             failure => Err(failure),
         }
+    }
+
+    /// Runs a command that blocks, on a connection of its own. It follows no redirection.
+    pub async fn send_apart(
+        &self,
+        key: &[u8],
+        cmd: &Cmd,
+        deadline: Instant,
+    ) -> Result<Value, Failure> {
+        let permit = self.blocked.try_acquire();
+        let _permit = permit.map_err(|_| Error::Unavailable("too many calls wait".into()))?;
+        let shared = self.topology.node_for(key).session(deadline).await?;
+        let own = timeout_at(deadline, shared.fork()).await;
+        let own = own.map_err(|_| Error::Unavailable("still connecting".into()))??;
+        let reply = own.send(cmd, false, deadline).await?;
+        refusal(&reply)?;
+        Ok(reply)
     }
 
     /// Runs a command that has no key on one primary.

@@ -88,6 +88,11 @@ impl Session {
         &self.info
     }
 
+    /// A connection of its own to the same server, for a command that blocks.
+    pub async fn fork(&self) -> Result<Self, Error> {
+        Self::open(self.info.clone()).await
+    }
+
     /// An error reply is a `Value::ServerError`, unless it tells of an outage.
     pub async fn send(&self, cmd: &Cmd, asking: bool, deadline: Instant) -> Result<Value, Failure> {
         let mut connection = self.connection.clone();

@@ -11,7 +11,7 @@ use crate::Error;
 const SENTINEL_POLL: Duration = Duration::from_millis(500);
 
 pub enum Source {
-    Fixed(ConnectionInfo),
+    Fixed(Box<ConnectionInfo>),
     Watched(Box<Watched>),
 }
 
@@ -50,7 +50,7 @@ impl Source {
 
     pub async fn locate(&mut self) -> Result<ConnectionInfo, Error> {
         match self {
-            Self::Fixed(info) => Ok(info.clone()),
+            Self::Fixed(info) => Ok(*info.clone()),
             Self::Watched(watched) => watched
                 .sentinels
                 .async_master_for(&watched.service, Some(&watched.settings))

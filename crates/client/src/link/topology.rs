@@ -76,7 +76,7 @@ impl Topology {
     pub fn node_at(&self, info: ConnectionInfo) -> Arc<Node> {
         let mut map = self.map.write();
         let node = map.nodes.entry(info.addr().to_string());
-        node.or_insert_with(|| Node::start(Source::Fixed(info), &self.context))
+        node.or_insert_with(|| Node::start(Source::Fixed(info.into()), &self.context))
             .clone()
     }
 

@@ -14,7 +14,7 @@ pub enum Address {
         sentinels: Vec<ConnectionInfo>,
         service: String,
         /// The primary's credentials and database.
-        template: ConnectionInfo,
+        template: Box<ConnectionInfo>,
     },
 }
 
@@ -30,6 +30,15 @@ fn wrong(cause: impl std::fmt::Display) -> Error {
 
 fn server(url: &str) -> Result<ConnectionInfo, Error> {
     let info = url.into_connection_info().map_err(wrong)?;
+    #[cfg(feature = "tls")]
+    if let ConnectionAddr::TcpTls { .. } = info.addr() {
+        // In a program that links two providers and has chosen none, rustls would panic.
+        #[allow(
+            deprecated,
+            reason = "ring builds with a C compiler alone, and quickly"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+    }
     // Only in RESP3 does the library tell of a closed connection before a command is lost on it.
     let settings = info.redis_settings().clone();
     let tcp = info.tcp_settings().clone().set_nodelay(true);
@@ -80,7 +89,7 @@ pub fn parse(url: &str) -> Result<Address, Error> {
     Ok(Address::Sentinels {
         sentinels: hosts.map(sentinel).collect::<Result<_, _>>()?,
         service: service.into(),
-        template: server(&format!("{scheme}://{user}primary/{db}"))?,
+        template: server(&format!("{scheme}://{user}primary/{db}"))?.into(),
     })
 }
 

@@ -144,16 +144,22 @@ impl Knowledge {
         })
     }
 
+    /// Notes a call that prefetch mode leaves to the server.
+    pub fn note_demand(&mut self, cost: Units, now: Time) {
+        self.stock.get_or_insert_default().note_demand(cost, now);
+    }
+
     /// Prefetch mode's step, and the job that it calls for.
     pub fn spend(&mut self, cost: Units, now: Time) -> (Step, Option<Job>) {
-        let Some(sighting) = &self.sighting else {
+        let (Some(sighting), Some(stock)) = (&self.sighting, &mut self.stock) else {
             return (Step::AskServer, None);
         };
-        let stock = self.stock.get_or_insert_default();
-        stock.note_demand(cost, now);
         let left = stock.left(now);
+        if left >= cost {
+            stock.note_demand(cost, now);
+        }
         let may_fetch = self.trusted && !self.busy;
-        let shortfall = may_fetch.then(|| stock.shortfall(cost, left, sighting.remaining()));
+        let shortfall = may_fetch.then(|| stock.shortfall(cost, left, sighting.remaining(), now));
         let fetch = shortfall.flatten().map(Job::Fetch);
         if left >= cost {
             let hold = Hold::Stock(stock.draw(cost, now));

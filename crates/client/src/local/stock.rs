@@ -45,13 +45,19 @@ pub struct Stock {
 
 impl Stock {
     pub fn note_demand(&mut self, cost: Units, now: Time) {
-        let age = now - self.since;
-        if age >= HORIZON {
-            let recent = age < HORIZON + HORIZON;
-            self.asked = [0, if recent { self.asked[0] } else { 0 }];
+        if now - self.since >= HORIZON {
+            self.asked = [0, self.asked[0].min(self.demand(now))];
             self.since = now;
         }
         self.asked[0] = self.asked[0].saturating_add(cost);
+    }
+
+    fn demand(&self, now: Time) -> Units {
+        match now - self.since {
+            age if age < HORIZON => self.asked[0].max(self.asked[1]),
+            age if age < HORIZON + HORIZON => self.asked[0],
+            _ => 0,
+        }
     }
 
     pub fn left(&self, now: Time) -> Units {
@@ -60,10 +66,14 @@ impl Stock {
     }
 
     /// How much to fetch when `left` is in stock and the server has `remaining`, if anything.
-    pub fn shortfall(&self, cost: Units, left: Units, remaining: Units) -> Option<Units> {
-        let batch = self.asked[0]
-            .max(self.asked[1])
-            .min(remaining / PART_OF_REST);
+    pub fn shortfall(
+        &self,
+        cost: Units,
+        left: Units,
+        remaining: Units,
+        now: Time,
+    ) -> Option<Units> {
+        let batch = self.demand(now).min(remaining / PART_OF_REST);
         let worthwhile = batch / LEAST_CALLS >= cost;
         if left >= cost {
             // Fetching ahead spares callers the wait.
