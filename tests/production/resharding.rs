@@ -45,8 +45,8 @@ fn move_key_by_key(cluster: &Cluster, slot: u16, to: usize) {
     cluster.finish_move(slot, to);
 }
 
-fn reshard_under_load(move_slot: fn(&Cluster, u16, usize)) {
-    let cluster = Cluster::start(3, 1);
+fn reshard_under_load(move_slot: fn(&Cluster, u16, usize), replicas: usize) {
+    let cluster = Cluster::start(3, replicas);
     cluster.check_primaries(Meter::POLICY, "OK");
     let router = || Router::new(cluster.node(0).addr());
     let mut idle = Meter::all("{b}idle");
@@ -69,11 +69,12 @@ fn reshard_under_load(move_slot: fn(&Cluster, u16, usize)) {
     for meter in &meters {
         let (key, rule) = (meter.key(), meter.rule());
         let owner = cluster.owner(cluster.slot(key));
-        let replica = cluster.replicas(owner)[0];
-        cluster.node(replica).wait_synced(cluster.node(owner));
-        let mut reader = cluster.client(replica);
-        reader.check("READONLY", "OK");
-        assert_eq!(meter.usage(|line| reader.run(line)), meter.sent, "{key}");
+        for replica in cluster.replicas(owner) {
+            cluster.node(replica).wait_synced(cluster.node(owner));
+            let mut reader = cluster.client(replica);
+            reader.check("READONLY", "OK");
+            assert_eq!(meter.usage(|line| reader.run(line)), meter.sent, "{key}");
+        }
         // The expiry and the first charge's receipt have come along.
         let mut client = cluster.client(owner);
         assert!(client.query::<i64>(&format!("TTL {key}")) > 0, "{key}");
@@ -85,12 +86,18 @@ fn reshard_under_load(move_slot: fn(&Cluster, u16, usize)) {
 
 #[test]
 fn moving_key_by_key_under_load_keeps_every_count() {
-    reshard_under_load(move_key_by_key);
+    reshard_under_load(move_key_by_key, 1);
 }
 
 #[test]
 fn the_servers_own_migration_under_load_keeps_every_count() {
-    reshard_under_load(move_natively);
+    reshard_under_load(move_natively, 1);
+}
+
+/// The migration is then the only reader of the module's changes.
+#[test]
+fn the_servers_own_migration_keeps_every_count_without_replicas() {
+    reshard_under_load(move_natively, 0);
 }
 
 /// Waiters are served from a timer, outside any command, so their charges reach a slot's next

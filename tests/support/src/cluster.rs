@@ -183,10 +183,13 @@ impl Cluster {
         // The replica gives an attempt up after five seconds, which a busy machine can take.
         wait_until("the replica takes over", || {
             client.run("CLUSTER FAILOVER");
-            (0..600).any(|_| {
+            let elected = (0..600).any(|_| {
                 std::thread::sleep(std::time::Duration::from_millis(10));
                 client.info("role") == "master"
-            })
+            });
+            // A lost election is repeated only after four node timeouts.
+            self.set_node_timeout(if elected { 60_000 } else { 3000 });
+            elected
         });
         self.nodes[primary].wait_synced(&self.nodes[heir]);
         self.introduce(primary);
@@ -218,9 +221,21 @@ impl Cluster {
             first.len() == self.nodes.len()
                 && self.live().all(|node| {
                     let info = self.client(node).run("CLUSTER INFO");
-                    info.contains("cluster_state:ok") && self.beliefs(node) == first
+                    info.contains("cluster_state:ok")
+                        && self.beliefs(node) == first
+                        && self.is_linked(node)
                 })
         });
+    }
+
+    /// Whether a node has heard from every other live one, so that its call for votes would arrive.
+    fn is_linked(&self, node: usize) -> bool {
+        let nodes = self.client(node).run("CLUSTER NODES");
+        self.live().filter(|&other| other != node).all(|other| {
+            let line = nodes.lines().find(|line| line.starts_with(self.id(other)));
+            let fields: Vec<_> = line.unwrap_or_default().split(' ').collect();
+            matches!(fields[..], [_, _, _, _, _, pong, _, "connected", ..] if pong != "0")
+        })
     }
 
     fn start_node(&mut self) -> Client {
