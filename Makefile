@@ -45,6 +45,8 @@ VALGRIND_LOGS := $(abspath $(CARGO_TARGET_DIR))/valgrind
 .PHONY: test-valgrind
 test-valgrind: need-server need-faketime build ## Run the module's tests with each server under valgrind (ARGS=leaks:: for one file)
 	@scripts/need-debian valgrind:valgrind
+	@{ $(RL_SERVER) --version; ldd "$$(command -v $(RL_SERVER))"; } | grep -q 'malloc=libc\|libjemalloc' || \
+		{ echo "valgrind cannot watch this server's built-in allocator: use Debian's, or build one with MALLOC=libc" >&2; exit 1; }
 	@rm -rf '$(VALGRIND_LOGS)' && mkdir -p '$(VALGRIND_LOGS)'
 	RL_VALGRIND_LOGS='$(VALGRIND_LOGS)' RL_VALGRIND_SERVER='$(RL_SERVER)' RL_SERVER='$(abspath scripts/valgrind-server)' \
 		$(SERVER_TESTS) $(ARGS); status=$$?; scripts/valgrind-report '$(VALGRIND_LOGS)' && exit $$status
