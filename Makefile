@@ -133,7 +133,7 @@ package: build build-gate ## Build a .deb and a tarball in target/packages
 	@scripts/need-debian dpkg-dev:dpkg-shlibdeps
 	rm -rf '$(PACKAGES)'
 	$(MAKE) --silent install DESTDIR='$(PACKAGES)' PREFIX='/$(TARBALL)' >/dev/null
-	cp -R README.md LICENSE docs examples '$(PACKAGES)/$(TARBALL)'
+	cp -R *.md LICENSE docs examples '$(PACKAGES)/$(TARBALL)'
 	cd '$(PACKAGES)' && tar --owner=0 --group=0 --exclude=node_modules -czf '$(TARBALL).tar.gz' '$(TARBALL)' && rm -r '$(TARBALL)'
 	bin=$$(scripts/need-crate cargo-deb@3.8.0) && "$$bin/cargo-deb" -p rl-gate --no-build --output '$(PACKAGES)/'
 	@ls '$(PACKAGES)'/*
