@@ -12,6 +12,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -28,6 +29,7 @@ pub async fn serve(
     routes: Router,
     stop: impl Future<Output = ()>,
 ) -> GracefulShutdown {
+    allow_open_files();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(IDLE)
@@ -58,5 +60,18 @@ pub async fn serve(
             let _ = connection.await;
             drop(place);
         });
+    }
+}
+
+/// The usual soft limit of 1,024 is less than a few gateways keep open.
+fn allow_open_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit
+        .maximum
+        .unwrap_or(u64::MAX)
+        .min(2 * MAX_CONNECTIONS as u64);
+    limit.current = limit.current.map(|current| current.max(wanted));
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
     }
 }

@@ -21,15 +21,19 @@ use clap::Parser;
 
 use config::Config;
 
+// The system's allocator took a fifth of the gate's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(version, about)]
 struct Options {
     /// The configuration; SIGHUP reads it again
     #[arg(short, long, value_name = "FILE", default_value = "gate.toml")]
     config: PathBuf,
-    /// Validate the configuration, say what it means, and exit
-    #[arg(long)]
-    check: bool,
+    /// Validate the configuration (or FILE), say what it means, and exit
+    #[arg(long, value_name = "FILE")]
+    check: Option<Option<PathBuf>>,
 }
 
 fn main() -> ExitCode {
@@ -43,10 +47,11 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> anyhow::Result<()> {
-    let config = Config::load(&options.config)?;
-    if options.check {
+    if let Some(file) = &options.check {
+        let config = Config::load(file.as_ref().unwrap_or(&options.config))?;
         return Ok(write!(io::stdout(), "{config}")?);
     }
+    let config = Config::load(&options.config)?;
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_target(false)

@@ -56,6 +56,8 @@ fn read(section: &Section, prefix: &Name, earlier: &[LimitConfig]) -> Result<Lim
     if let Some(stranger) = section.stranger(SETTINGS) {
         let advice = if super::SETTINGS.contains(&stranger) {
             "this belongs above the first [[limit]]".to_owned()
+        } else if ["limit", "rate", "period", "window", "burst", "algorithm"].contains(&stranger) {
+            "this goes into the rule, as in rule = \"TOKEN 100 1m CAPACITY 20\"".to_owned()
         } else {
             format!("unknown; a [[limit]] has {}", SETTINGS.join(", "))
         };

@@ -62,7 +62,8 @@ impl Config {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, Mistake> {
-        let table = DeTable::parse(str::from_utf8(bytes)?)?;
+        let text = str::from_utf8(bytes)?;
+        let table = DeTable::parse(text).map_err(|error| Mistake::of_syntax(text, &error))?;
         let top = Section::top(table.get_ref());
         if let Some(stranger) = top.stranger(&[SETTINGS, &["limit"]].concat()) {
             let advice = if limit::SETTINGS.contains(&stranger) {

@@ -9,6 +9,8 @@ use std::str::{FromStr, Utf8Error};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+const INVISIBLE: &str = "the line has an invisible character, as pasted text may; type it afresh";
+
 /// What is wrong, and at which byte of the file.
 #[derive(Debug)]
 pub struct Mistake {
@@ -16,17 +18,28 @@ pub struct Mistake {
     pub cause: String,
 }
 
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
-        Self {
-            offset: error.span().map_or(0, |span| span.start),
-            cause: format!(
+impl Mistake {
+    pub fn of_syntax(text: &str, error: &toml::de::Error) -> Self {
+        let offset = error.span().map_or(0, |span| span.start);
+        let start = text[..offset].rfind('\n').map_or(0, |end| end + 1);
+        let line = text[start..].lines().next().unwrap_or_default();
+        let cause = if line.contains(is_invisible) {
+            INVISIBLE.to_owned()
+        } else {
+            format!(
                 "{}; a line is either [[limit]] or one setting, given once and with its text in \
                  straight quotes, as in rule = \"FIXED 5 1h\"",
                 error.message()
-            ),
-        }
+            )
+        };
+        Self { offset, cause }
     }
+}
+
+/// No-break and zero-width spaces.
+fn is_invisible(character: char) -> bool {
+    (character.is_whitespace() && !character.is_ascii())
+        || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2060}')
 }
 
 impl From<Utf8Error> for Mistake {
@@ -136,5 +149,8 @@ fn read<T, E: Display>(
         DeValue::Boolean(truth) => truth.to_string().into(),
         _ => return Err(mistake(&format!("write one value: {setting} = \"...\""))),
     };
+    if text.contains(is_invisible) {
+        return Err(mistake(&INVISIBLE));
+    }
     parse(&text).map_err(|cause| mistake(&cause))
 }

@@ -21,7 +21,7 @@ fn check(file: impl AsRef<[u8]>) -> Result<String, String> {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("gate.toml"), file).unwrap();
     let mut command = Command::new(PROGRAM);
-    command.args(["--config", "gate.toml", "--check"]);
+    command.args(["--check", "gate.toml"]);
     let output = command.current_dir(&dir).output().unwrap();
     match output.status.code() {
         Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
@@ -103,6 +103,7 @@ fn a_mistake_gets_its_line_and_what_to_write() {
         (5, "key = “{ip}”", "straight quotes"),
         (5, "key = ['{ip}']", "one value"),
         (6, "rule = '5/m'", "FIXED 100 1m"),
+        (6, "rate = '5/m'", "rule = \"TOKEN 100 1m"),
         (6, "rule = 5", "FIXED 100 1m"),
         (6, "rule = 'FIXED 5 60'", "needs a unit"),
         (6, "rule = 'FIXED 5'", "period"),
@@ -123,6 +124,9 @@ fn a_mistake_gets_its_line_and_what_to_write() {
         (7, "path = 'api'", "\"/api\""),
         (7, "path = '/users/:id'", "plain prefix"),
         (7, "path = '/api/.*'", "plain prefix"),
+        (5, "key =\u{a0}'{ip}'", "invisible"),
+        (6, "rule = 'FIXED\u{a0}5 1h'", "invisible"),
+        (7, "path = '/api\u{200b}'", "invisible"),
         (7, "mode = 'shadow'", "prefetch"),
         (7, "outage = 'open'", "allow"),
         (7, "assume = 'FIXED 1 1s'", "policy only"),
@@ -173,4 +177,16 @@ fn it_tells_its_version() {
     let output = Command::new(PROGRAM).arg("--version").output().unwrap();
     let expected = concat!("rl-gate ", env!("CARGO_PKG_VERSION"), "\n");
     assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
+}
+
+#[test]
+fn check_reads_the_file_that_config_names() {
+    let check = |file| {
+        let mut command = Command::new(PROGRAM);
+        command.args(["--check", "--config", file]);
+        command.current_dir(workspace_root()).output().unwrap()
+    };
+    assert!(check("packaging/gate.toml").status.success());
+    let complaint = String::from_utf8(check("absent.toml").stderr).unwrap();
+    assert!(complaint.contains("cannot read absent.toml"), "{complaint}");
 }

@@ -1,11 +1,12 @@
-//! SIGHUP and SIGTERM.
+//! Starting, SIGHUP and SIGTERM.
 
 use std::net::TcpStream;
+use std::process::Command;
 
 use redis_rl_test_support::{Server, wait_until};
 use rustix::process::Signal;
 
-use crate::support::{Gate, Reply};
+use crate::support::{Gate, PROGRAM, Reply};
 
 fn by_ip(lines: &str) -> String {
     format!("[[limit]]\nkey = '{{ip}}'\n{lines}\n")
@@ -120,4 +121,14 @@ fn sigterm_leaves_the_server_with_the_true_usage() {
         let reply = server.client().run(peek);
         assert!(reply.starts_with("1 10000 9900 "), "{mode}: {reply}");
     }
+}
+
+#[test]
+fn it_serves_more_connections_than_its_soft_limit_of_files() {
+    let server = Server::start();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"ulimit -Sn 32 && exec "$0" "$@""#, PROGRAM]);
+    let gate = Gate::start_as(shell, &server.url(), &by_ip("rule = 'FIXED 1 1h'"));
+    let _idle = [(); 64].map(|()| TcpStream::connect(gate.process.addr()).unwrap());
+    assert_eq!(gate.check().statuses(2), [200, 429]);
 }
