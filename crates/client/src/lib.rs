@@ -66,3 +66,8 @@ pub use policies::Policies;
 pub use redis_rl_core::{BadInput, Decision, Millis, Policy, PolicyMode, Reason, Row, Rule};
 pub use redis_rl_core::{Units, Wait};
 pub use settings::{Mode, Outage};
+
+/// The manual's examples compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/client.md")]
+struct Manual;
