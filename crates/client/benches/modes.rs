@@ -18,7 +18,7 @@ const LIMIT: u64 = 1_000_000_000_000;
 const KEYS: usize = 100_000;
 const CALLERS: usize = 64;
 const ROUNDS: usize = 3;
-const RUN: Duration = Duration::from_millis(600);
+const RUN: Duration = Duration::from_millis(500);
 /// A local decision takes little longer than reading the clock, so one call in this many is timed.
 const SAMPLE: usize = 17;
 

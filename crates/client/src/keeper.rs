@@ -15,6 +15,7 @@ use crate::policies::read_policy;
 
 /// How often reports go out, and lapsed batches go back.
 const ROUND: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_millis(700);
 const POLICY_POLL: Duration = Duration::from_millis(400);
 /// Commands of a round that are under way at once. Calls queue behind them.
 const WIDTH: usize = 128;
@@ -29,7 +30,12 @@ impl Engine {
                 .is_some()
             {
                 sleep(ROUND).await;
+                let start = Instant::now();
                 self.round(false).await;
+                if self.link.any_down() {
+                    // Many debts make a long round that achieves little; it must not take a core.
+                    sleep(LONGEST_REST.min(start.elapsed() * 8)).await;
+                }
             }
             let ends = Instant::now() + ERRAND_LIFE;
             while self.table.has_agenda() && Instant::now() < ends {
@@ -90,11 +96,17 @@ impl Engine {
         let key = &*entry.key;
         let (leftovers, job) = {
             let mut known = entry.lock();
-            let job = match () {
-                () if known.busy => None,
-                () if known.has_unreported() => Some(Job::Report),
-                () if known.has_debt() && !self.link.is_down(key) => Some(Job::Repay),
-                () => None,
+            let job = if known.busy {
+                None
+            } else if known.has_unreported() {
+                Some(Job::Report)
+            } else if known.has_debt() && !self.link.is_down(key) {
+                Some(Job::Repay)
+            } else {
+                if let Some(rules) = self.rules().filter(|_| known.has_debt()) {
+                    known.age_debt(rules.stand().policy, local::now());
+                }
+                None
             };
             known.busy |= job.is_some();
             (known.leftovers(last, local::now()), job)

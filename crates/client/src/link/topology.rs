@@ -1,6 +1,7 @@
 //! Which node serves which key.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -108,6 +109,11 @@ impl Topology {
         let cmd = redis::cmd("CLUSTER").arg("NODES").take();
         let reply = session.send(&cmd, false, deadline).await?;
         refusal(&reply)?;
+        // A node may announce a name that clients are not meant to use.
+        let own = session.info().addr().to_string();
+        let by_name = own
+            .rsplit_once(':')
+            .is_some_and(|(host, _)| host.parse::<IpAddr>().is_err());
         let primary = |line: &str| {
             let fields: Vec<_> = line.split(' ').collect();
             let flagged = |flag| {
@@ -116,9 +122,12 @@ impl Topology {
                     .is_some_and(|all| all.split(',').any(|f| f == flag))
             };
             // A failed primary without slots has been replaced.
-            let replaced = flagged("fail") && fields.len() <= 8;
+            let replaced = (flagged("fail") || flagged("noaddr")) && fields.len() <= 8;
             let (ip, port) = fields.get(1)?.split('@').next()?.rsplit_once(':')?;
-            let name = fields[1].split(',').nth(1).filter(|name| !name.is_empty());
+            let name = fields[1]
+                .split(',')
+                .nth(1)
+                .filter(|name| by_name && !name.is_empty());
             let info = relocated(session.info(), name.unwrap_or(ip), port.parse().ok()?);
             (flagged("master") && !replaced).then(|| self.node_at(info))
         };

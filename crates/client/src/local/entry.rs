@@ -1,9 +1,8 @@
 //! All that a limiter knows about one key, and the next step of a call on it.
 
-use std::sync::Arc;
-
 use parking_lot::{Mutex, MutexGuard};
 use redis_rl_core::{Decision, Millis, Policy, Reason, Span, Time, Units, Wait};
+use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use super::mirror::Sighting;
@@ -17,7 +16,7 @@ use crate::{Outcome, Rows};
 const MEMORY: Span = Span::from_millis(250);
 
 pub struct Entry {
-    pub key: Arc<[u8]>,
+    pub key: SmallVec<[u8; 40]>,
     knowledge: Mutex<Knowledge>,
     /// A job has ended.
     pub synced: Notify,
@@ -26,7 +25,7 @@ pub struct Entry {
 impl Entry {
     pub fn new(key: &[u8]) -> Self {
         Self {
-            key: key.into(),
+            key: SmallVec::from_slice(key),
             knowledge: Mutex::default(),
             synced: Notify::new(),
         }
@@ -263,6 +262,15 @@ impl Knowledge {
 
     pub fn has_debt(&self) -> bool {
         self.offline.as_ref().is_some_and(|it| !it.debt.is_zero())
+    }
+
+    /// Lets go of a debt of which nothing counts any more, so that a long outage piles none up.
+    pub fn age_debt(&mut self, policy: &Policy, now: Time) {
+        if let Some(offline) = &mut self.offline
+            && offline.still_counting(policy, now).is_zero()
+        {
+            offline.debt = Debt::default();
+        }
     }
 
     /// Takes the debt that still counts, and forgets the rest.

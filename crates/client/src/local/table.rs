@@ -1,6 +1,9 @@
 //! The keys of one limiter, in bounded memory.
 
-use std::collections::HashMap;
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,25 +20,49 @@ fn weight(key: &[u8]) -> usize {
     1 + key.len() / ENTRY_BYTES
 }
 
+/// An entry as its own key. With many keys a lookup's time goes to cache misses, and this saves one.
+#[derive(Clone)]
+struct Keyed(Arc<Entry>);
+
+impl Borrow<[u8]> for Keyed {
+    fn borrow(&self) -> &[u8] {
+        &self.0.key
+    }
+}
+
+impl Hash for Keyed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.key[..].hash(state);
+    }
+}
+
+impl PartialEq for Keyed {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key == other.0.key
+    }
+}
+
+impl Eq for Keyed {}
+
 #[derive(Clone)]
 struct ByKeyLength;
 
-impl Weighter<Arc<[u8]>, Arc<Entry>> for ByKeyLength {
-    fn weight(&self, key: &Arc<[u8]>, _: &Arc<Entry>) -> u64 {
-        weight(key) as u64
+impl Weighter<Keyed, Arc<Entry>> for ByKeyLength {
+    fn weight(&self, _: &Keyed, entry: &Arc<Entry>) -> u64 {
+        weight(&entry.key) as u64
     }
 }
 
 /// Entries that owe the server something. They stay here when the cache drops them.
 #[derive(Default)]
 struct Agenda {
-    entries: HashMap<Arc<[u8]>, Arc<Entry>>,
+    entries: HashSet<Keyed>,
     weight: usize,
 }
 
 pub struct Table {
     /// Keys that are used again outlast a flood of keys that are used once.
-    cache: Cache<Arc<[u8]>, Arc<Entry>, ByKeyLength>,
+    cache: Cache<Keyed, Arc<Entry>, ByKeyLength>,
     agenda: Mutex<Agenda>,
     capacity: usize,
     enlisted: Notify,
@@ -54,10 +81,10 @@ impl Table {
     pub fn entry(&self, key: &[u8]) -> Arc<Entry> {
         self.cache.get(key).unwrap_or_else(|| {
             let listed = self.agenda.lock().entries.get(key).cloned();
-            let entry = listed.unwrap_or_else(|| Arc::new(Entry::new(key)));
-            let key = entry.key.clone();
-            let Ok::<_, std::convert::Infallible>(entry) =
-                self.cache.get_or_insert_with(&key, || Ok(entry));
+            let keyed = listed.unwrap_or_else(|| Keyed(Arc::new(Entry::new(key))));
+            let Ok::<_, Infallible>(entry) = self
+                .cache
+                .get_or_insert_with(&keyed, || Ok(keyed.0.clone()));
             entry
         })
     }
@@ -71,8 +98,7 @@ impl Table {
         if !knowledge.listed {
             let mut agenda = self.agenda.lock();
             let new_weight = agenda.weight + weight(&entry.key);
-            if new_weight <= self.capacity && !agenda.entries.contains_key(&entry.key) {
-                agenda.entries.insert(entry.key.clone(), entry.clone());
+            if new_weight <= self.capacity && agenda.entries.insert(Keyed(entry.clone())) {
                 agenda.weight = new_weight;
                 knowledge.listed = true;
                 self.enlisted.notify_one();
@@ -84,13 +110,18 @@ impl Table {
     pub fn discharge(&self, entry: &Entry, knowledge: &mut Knowledge) {
         if std::mem::take(&mut knowledge.listed) {
             let mut agenda = self.agenda.lock();
-            agenda.entries.remove(&entry.key);
+            agenda.entries.remove(&*entry.key);
             agenda.weight -= weight(&entry.key);
         }
     }
 
     pub fn agenda(&self) -> Vec<Arc<Entry>> {
-        self.agenda.lock().entries.values().cloned().collect()
+        self.agenda
+            .lock()
+            .entries
+            .iter()
+            .map(|keyed| keyed.0.clone())
+            .collect()
     }
 
     pub fn has_agenda(&self) -> bool {

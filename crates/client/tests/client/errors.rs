@@ -131,7 +131,7 @@ async fn a_malformed_call_is_refused_also_in_an_outage() {
 fn urls_and_settings_are_checked_without_a_server() {
     for url in [
         " redis://127.0.0.1\n",
-        "rediss://user:p%40ss@[::1]:6380/2",
+        "redis://user:p%40ss@[::1]:6380/2",
         "unix:///run/redis.sock",
         "redis+unix:///run/redis.sock",
         "redis+cluster://:sesame@127.0.0.1:7000, [::1]:7001",
@@ -159,6 +159,10 @@ fn urls_and_settings_are_checked_without_a_server() {
             .unwrap_err()
             .to_string()
             .contains("Tokio")
+    );
+    assert_eq!(
+        check_url("rediss://127.0.0.1").is_ok(),
+        cfg!(feature = "tls")
     );
     assert_eq!(" Prefetch".parse(), Ok(Mode::Prefetch));
     assert!(

@@ -244,3 +244,23 @@ async fn a_flood_of_keys_is_forgotten_and_its_charges_are_not() {
         }
     }
 }
+
+#[tokio::test]
+async fn dropping_everything_closes_the_connection() {
+    let server = Server::builder().config("unixsocket own.sock").start();
+    let mut admin = server.client();
+    admin.check("RL.POLICY SET p FIXED 1000 1h", "OK");
+    let client = patient(&format!("unix://{}/own.sock", server.dir().display()));
+    for mode in MODES {
+        assert_eq!(
+            admitted(&limiter(&client, "POLICY p", mode), "k", 50).await,
+            50
+        );
+    }
+    drop(client);
+    eventually("it is closed", async || {
+        admin.info_number("connected_clients") == 1
+    })
+    .await;
+    assert_eq!(usage(&server, "k", "POLICY p"), 150);
+}

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
-use redis_rl_test_support::{Port, Server};
+use redis_rl_test_support::Server;
 
 fn example(name: &str) -> Command {
     let tests = std::env::current_exe().unwrap();
@@ -64,16 +64,30 @@ fn four_loads_share_one_limit() {
     }
 }
 
+/// A self-signed certificate for 127.0.0.1, after its key.
+#[cfg(feature = "tls")]
+fn certificate() -> Vec<u8> {
+    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - \
+                     -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
+                     -addext basicConstraints=CA:FALSE";
+    let output = Command::new("openssl")
+        .args(arguments.split(' '))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
+}
+
+/// The gate asks for the feature, so a run over the workspace has it.
+#[cfg(feature = "tls")]
 #[test]
 fn tls_reaches_a_server_that_is_trusted_and_no_other() {
-    let certificate = || rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let (own, port) = (certificate(), Port::reserve());
+    let port = redis_rl_test_support::Port::reserve();
     let server = Server::builder()
-        .file("cert.pem", own.cert.pem())
-        .file("key.pem", own.signing_key.serialize_pem())
-        .file("other.pem", certificate().cert.pem())
+        .file("cert.pem", certificate())
+        .file("other.pem", certificate())
         .config(format!("tls-port {}", port.number()))
-        .config("tls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no")
+        .config("tls-cert-file cert.pem\ntls-key-file cert.pem\ntls-auth-clients no")
         .start();
     for (trusted, admits) in [("other.pem", 0), ("cert.pem", 5)] {
         let url = format!("rediss://127.0.0.1:{}", port.number());

@@ -6,6 +6,7 @@ mod errors;
 mod estimates;
 mod exact;
 mod examples;
+#[cfg(feature = "tower")]
 mod http;
 mod leases;
 mod lost_replies;

@@ -140,6 +140,27 @@ async fn what_no_longer_counts_is_not_charged() {
 }
 
 #[tokio::test]
+async fn debts_that_have_ended_make_room_for_new_ones() {
+    let mut server = Server::start();
+    let client = hasty(&server.url(), 1).await;
+    let limiter = client
+        .limiter("SLIDE 5 2s".parse().unwrap())
+        .max_keys(2)
+        .build();
+    server.kill();
+    noticed(&client).await;
+    for key in ["a", "b"] {
+        admitted_offline(&limiter, key, 1).await;
+    }
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    client.flush().await;
+    assert_eq!(admitted_offline(&limiter, "k", 3).await, 3);
+    server.restart();
+    recovered(&client).await;
+    assert_eq!(usage(&server, "k", "SLIDE 5 2s"), 3);
+}
+
+#[tokio::test]
 async fn a_window_ends_in_an_outage_when_the_server_said() {
     let mut server = Server::start();
     let client = hasty(&server.url(), 1).await;

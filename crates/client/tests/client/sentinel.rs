@@ -1,6 +1,6 @@
 //! A primary under Sentinel.
 
-use redis_rl_client::Client;
+use redis_rl_client::{Client, Error};
 use redis_rl_test_support::{Port, Sentinel};
 
 use crate::common::*;
@@ -61,4 +61,24 @@ async fn a_planned_failover_is_followed_while_the_old_primary_still_answers() {
         mistaken.to_string().contains("redis+sentinel://"),
         "{mistaken}"
     );
+}
+
+#[tokio::test]
+async fn the_primary_and_the_sentinels_each_get_their_own_credentials() {
+    let group = Sentinel::start();
+    let mut primary = group.primary().client();
+    primary.check("ACL SETUSER app on >p@ss ~* +@all", "OK");
+    let mut sentinel = group.sentinel().client();
+    sentinel.check("ACL SETUSER watcher on >sesame +@all", "OK");
+    sentinel.check("ACL SETUSER default off", "OK");
+    let (address, service) = (group.sentinel().addr(), Sentinel::SERVICE);
+    let url = format!("redis+sentinel://app:p%40ss@{address}/{service}/2");
+    let refusal = Client::connect(&url).await.unwrap_err();
+    assert!(matches!(refusal, Error::NoPermission(_)), "{refusal}");
+    let client = patient(&format!(
+        "{url}?sentinel_username=watcher&sentinel_password=sesame"
+    ));
+    assert_eq!(admitted(&exact(&client, LIMIT), "k", 1).await, 1);
+    assert!(primary.run("CLIENT LIST").contains("user=app"));
+    assert!(primary.info("db2").starts_with("keys=1,"));
 }
