@@ -69,7 +69,7 @@ impl Contender {
             .await;
         let (start, mut tasks) = (Instant::now(), JoinSet::new());
         for first in 0..callers {
-            let own = (first..).step_by(callers).map(move |key| key % keys);
+            let own = (first % keys..keys).step_by(callers).cycle();
             tasks.spawn_local(caller(call.clone(), own));
         }
         let mut latencies = tasks.join_all().await.concat();

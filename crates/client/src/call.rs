@@ -331,6 +331,7 @@ impl Call<'_> {
 }
 
 /// The answer to one charge, if it can be given without waiting.
+#[inline(always)]
 pub fn decide_at_once(charge: &Charge<'_>) -> Option<Outcome> {
     let Charge { engine, key, cost } = *charge;
     if engine.mode == Mode::Exact || cost > MAX_UNITS {
@@ -338,6 +339,11 @@ pub fn decide_at_once(charge: &Charge<'_>) -> Option<Outcome> {
     }
     let entry = engine.table.entry(key);
     let mut known = entry.lock();
+    if engine.mode == Mode::Prefetch
+        && let Some(outcome) = known.spend_ample(cost, local::now())
+    {
+        return Some(outcome);
+    }
     let Step::Decided(outcome, hold) = engine.step(&entry, &mut known, engine.mode, cost) else {
         return None;
     };

@@ -281,17 +281,11 @@ impl Renewer {
     }
 
     fn renew_locally(&self) {
-        let Booking {
-            engine,
-            entry,
-            id,
-            cost,
-            ..
-        } = &*self.booking;
+        let (engine, entry) = (&self.booking.engine, &self.booking.entry);
         let request = Request {
-            cost: Some(*cost),
+            cost: Some(self.booking.cost),
             mode: Mode::Force,
-            id: Some(id),
+            id: Some(&self.booking.id),
             ..Request::new(When::At(local::now()))
         };
         if let (Some(rules), Some(offline)) = (engine.rules(), entry.lock().in_outage()) {

@@ -126,8 +126,11 @@ impl Limiter {
     /// }
     /// # Ok(()) }
     /// ```
-    pub async fn check(&self, key: &(impl AsRef<[u8]> + ?Sized)) -> Result<Outcome, Error> {
-        self.charge(key).check().await
+    pub fn check<'a>(
+        &'a self,
+        key: &'a (impl AsRef<[u8]> + ?Sized),
+    ) -> impl Future<Output = Result<Outcome, Error>> + Send + 'a {
+        self.charge(key).check()
     }
 
     /// A charge of one unit to `key`. Give it a [`cost`](Charge::cost), make it alone, or make it

@@ -1,7 +1,7 @@
 //! All that a limiter knows about one key, and the next step of a call on it.
 
 use parking_lot::{Mutex, MutexGuard};
-use redis_rl_core::{Decision, Millis, Policy, Reason, Span, Time, Units, Wait};
+use redis_rl_core::{Decision, Millis, Policy, Reason, Row, Span, Time, Units, Wait};
 use smallvec::SmallVec;
 use tokio::sync::Notify;
 
@@ -148,20 +148,40 @@ impl Knowledge {
         self.stock.get_or_insert_default().note_demand(cost, now);
     }
 
+    /// What [`spend`](Self::spend) comes to for a lone charge while stock is ample. It is the
+    /// common case, and spares copying the outcome through a [`Step`].
+    #[inline(always)]
+    pub fn spend_ample(&mut self, cost: Units, now: Time) -> Option<Outcome> {
+        let (Some(sighting), Some(stock), None) = (&self.sighting, &mut self.stock, &self.offline)
+        else {
+            return None;
+        };
+        let left = stock.left(now);
+        if !(1..=left).contains(&cost)
+            || !self.busy
+                && stock
+                    .shortfall(cost, left, sighting.remaining(), now)
+                    .is_some()
+        {
+            return None;
+        }
+        stock.spend(cost, now, |_| {});
+        Some(from_stock(sighting, cost, left - cost, now))
+    }
+
     /// Prefetch mode's step, and the job that it calls for.
     pub fn spend(&mut self, cost: Units, now: Time) -> (Step, Option<Job>) {
         let (Some(sighting), Some(stock)) = (&self.sighting, &mut self.stock) else {
             return (Step::AskServer, None);
         };
         let left = stock.left(now);
-        if left >= cost {
-            stock.note_demand(cost, now);
-        }
         let may_fetch = self.trusted && !self.busy;
         let shortfall = may_fetch.then(|| stock.shortfall(cost, left, sighting.remaining(), now));
         let fetch = shortfall.flatten().map(Job::Fetch);
         if left >= cost {
-            let hold = Hold::Stock(stock.draw(cost, now));
+            let mut draw = Draw::new();
+            stock.spend(cost, now, |part| draw.push(part));
+            let hold = Hold::Stock(draw);
             let outcome = from_stock(sighting, cost, left - cost, now);
             let standing = self.standing.as_ref().is_some_and(|it| now < it.ends);
             return (Step::Decided(outcome, hold), fetch.filter(|_| !standing));
@@ -297,19 +317,25 @@ fn elapsed(since: Time, now: Time) -> Millis {
 }
 
 /// The answer to a call that was served from stock. The server counts what is `left` as used.
+#[inline(always)]
 fn from_stock(sighting: &Sighting, cost: Units, left: Units, now: Time) -> Outcome {
     let elapsed = elapsed(sighting.heard, now);
-    let mut rows = Rows::from_slice(&sighting.rows);
-    for row in &mut rows {
-        row.decision = Decision {
+    let own = |row: &Row| Row {
+        decision: Decision {
             allowed: true,
             limit: row.decision.limit,
             remaining: row.decision.limit.min(row.decision.remaining + left),
             wait: Wait::NONE,
             reset: Millis(row.decision.reset.0.saturating_sub(elapsed.0)),
             granted: cost,
-        };
+        },
+        ..*row
+    };
+    if let [only] = &sighting.rows[..] {
+        let row = own(only);
+        return Outcome::new(row.decision, Reason::Ok, Rows::from_buf([row]));
     }
+    let rows: Rows = sighting.rows.iter().map(own).collect();
     let decisions = rows.iter().map(|row| row.decision);
     let tightest = decisions.min_by_key(|decision| decision.remaining);
     Outcome::new(tightest.expect("a reply has a row"), Reason::Ok, rows)

@@ -86,18 +86,18 @@ impl Stock {
         }
     }
 
-    /// `cost` must be in stock.
-    pub fn draw(&mut self, mut cost: Units, now: Time) -> Draw {
-        let mut draw = Draw::new();
+    /// Takes `cost`, which must be in stock, and tells `note` each part of the [`Draw`].
+    #[inline]
+    pub fn spend(&mut self, mut cost: Units, now: Time, mut note: impl FnMut((u64, Units))) {
+        self.note_demand(cost, now);
         for batch in &mut self.batches {
             let units = batch.left.min(cost);
             if units > 0 && now < batch.lapses {
                 batch.left -= units;
                 cost -= units;
-                draw.push((batch.serial, units));
+                note((batch.serial, units));
             }
         }
-        draw
     }
 
     pub fn put_back(&mut self, draw: &Draw) {
