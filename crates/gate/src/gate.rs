@@ -161,5 +161,6 @@ async fn health(State(gate): State<Arc<Gate>>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse {
+    gate.metrics.keys.set(gate.limits.load().keys() as i64);
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], gate.metrics.page())
 }

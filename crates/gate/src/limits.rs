@@ -56,6 +56,14 @@ impl Limits {
         Ok(matches)
     }
 
+    /// How many keys the limiters remember.
+    pub fn keys(&self) -> usize {
+        self.limiters
+            .iter()
+            .map(|(limiter, _)| limiter.keys())
+            .sum()
+    }
+
     fn limiter_for(&self, limit: &LimitConfig) -> Option<Limiter> {
         let same = |own: &LimitConfig| own.stem == limit.stem && own.counting == limit.counting;
         let index = self.config.limits.iter().position(same)?;

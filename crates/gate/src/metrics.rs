@@ -20,6 +20,7 @@ pub struct Metrics {
     limit_denied: Counters,
     pub degraded: Counter,
     pub decision_seconds: Histogram,
+    pub keys: Gauge,
     pub config_ok: Gauge,
 }
 
@@ -56,6 +57,8 @@ impl Metrics {
         let decision_seconds = Histogram::new(exponential_buckets(0.000_125, 2.0, 13));
         let help = "Time to decide, without a leaky bucket's wait";
         registry.register("decision_seconds", help, decision_seconds.clone());
+        let keys = Gauge::default();
+        registry.register("keys", "Keys that the gate remembers", keys.clone());
         let config_ok = Gauge::default();
         config_ok.set(1);
         registry.register("config_ok", "0 after a failed reload", config_ok.clone());
@@ -73,6 +76,7 @@ impl Metrics {
             limit_denied,
             degraded,
             decision_seconds,
+            keys,
             config_ok,
         }
     }

@@ -90,6 +90,21 @@ fn request_text_reaches_redis_only_as_a_digest() {
 }
 
 #[test]
+fn a_flood_of_keys_is_forgotten_here_and_still_limited() {
+    let server = Server::start();
+    let limit =
+        "[[limit]]\nkey = '{header:K}'\nrule = 'FIXED 1 1h'\nmode = 'prefetch'\nmax_keys = 64";
+    let gate = Gate::start(&server, limit);
+    for status in [200, 429] {
+        for key in 0..300 {
+            assert_eq!(gate.check().header("K", &key.to_string()).status(), status);
+        }
+    }
+    let remembered = gate.metric("rl_gate_keys");
+    assert!((1..=64).contains(&remembered), "{remembered} keys");
+}
+
+#[test]
 fn a_request_past_64_kib_is_refused_uncharged() {
     let server = Server::start();
     let gate = once_by(&server, "{header:X-Api-Key}");
