@@ -26,11 +26,12 @@ MATRIX ?= redis-server=7.2 redis-server=7.4 redis-server=8.8 valkey-server=9.1
 SERVER_TESTS = RL_MODULE='$(MODULE)' cargo test -p redis-rl --no-fail-fast
 
 .PHONY: test-matrix
-test-matrix: need-faketime build ## Run the module's tests on the other supported servers (installed into RL_TOOLS=target/tools)
+test-matrix: need-faketime need-openssl build ## Run the module's and the client's tests on the other supported servers (installed into RL_TOOLS=target/tools)
 	@set -e; for package in $(MATRIX); do \
 		bin=$$(scripts/need-conda $$package); \
 		echo "Testing on $$package"; \
 		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --quiet -- --test-threads=4; \
+		RL_SERVER="$$bin/redis-server" RL_MODULE='$(MODULE)' cargo test -p redis-rl-client --features tls --test client --quiet -- --test-threads=4; \
 	done
 	@bin=$$(scripts/need-conda redis-server=6.2) && \
 		RL_SERVER="$$bin/redis-server" $(SERVER_TESTS) --test production -- --ignored old_server::

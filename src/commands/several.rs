@@ -106,12 +106,12 @@ impl Command for Check {
 
     fn run(call: &Call<'_>) -> Result<(), Error> {
         let (ctx, name) = (call.ctx, call.names[0]);
-        let key = decide::open(ctx, name, false);
         let (policy, options) = &grammar::check(call.args)?;
         let (policies, rule) = (policies::table(ctx.held), Named::Policy(policy));
         let subject = Subject::new(name, &rule, options.cost, &policies)?;
         let mut store = Store::new(ctx, options.at);
         let request = store.request(options);
+        let key = decide::open(ctx, name, false);
         let (verdict, rows) =
             decide::several_in_one_key(&mut store, key, &subject, &request, options.detail)
                 .map_err(|error| error.naming(ctx, [subject.wants()]))?;

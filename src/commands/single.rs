@@ -12,10 +12,10 @@ use crate::server::{Arg, Call, Command, Spec};
 /// Inlined, so that each command is compiled for its own algorithm.
 #[inline(always)]
 fn run(algorithm: Algorithm, call: &Call<'_>) -> Result<(), Error> {
-    let key = decide::open(call.ctx, call.names[0], false);
     let Single { rule, options } = &grammar::single(algorithm, call.args)?;
     let mut store = Store::new(call.ctx, options.at);
     let request = store.request(options);
+    let key = decide::open(call.ctx, call.names[0], false);
     let decision = decide::one(&mut store, key, rule, &request)
         .map_err(|error| error.naming(call.ctx, [(call.names[0], Some(algorithm))]))?;
     decide::count(call.ctx, call.args[0], rule, &request, &decision);

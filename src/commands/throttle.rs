@@ -29,7 +29,6 @@ impl Command for Throttle {
     };
 
     fn run(call: &Call<'_>) -> Result<(), Error> {
-        let key = decide::open(call.ctx, call.names[0], false);
         let grammar::Throttle { rule, cost, mode } = &grammar::throttle(call.args)?;
         let mut store = Store::new(call.ctx, None);
         let request = Request {
@@ -37,6 +36,7 @@ impl Command for Throttle {
             mode: *mode,
             ..store.request(&Options::default())
         };
+        let key = decide::open(call.ctx, call.names[0], false);
         let decision = match decide::one(&mut store, key, rule, &request) {
             Err(Error::Unfit(Unfit::WrongType)) => {
                 take_over(&mut store, call.names[0], rule, &request)

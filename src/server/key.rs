@@ -27,8 +27,6 @@ pub struct Key<'c> {
 
 impl<'c> Key<'c> {
     /// Opening to write tells nobody; [`Key::mark_modified`] does.
-    ///
-    /// The value is asked into the cache, so a command does well to open its key before other work.
     #[inline(always)]
     pub fn open(ctx: Ctx<'c>, name: Name<'c>, access: Access) -> Self {
         let mode = match access {
@@ -47,11 +45,6 @@ impl<'c> Key<'c> {
                 (raw, ptr::null_mut())
             }
         };
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch reads nothing, whatever the address.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(stored.cast());
-        }
         Self {
             ctx,
             name,
