@@ -9,7 +9,8 @@ use crate::algorithm::bucket::Bucket;
 use crate::algorithm::log::{Entry, Stamp};
 use crate::algorithm::window::Window;
 use crate::clock::Clock;
-use crate::receipt::{Digest, Receipt};
+use crate::digest::Digest;
+use crate::receipt::Receipt;
 use crate::signature::Signature;
 use crate::{Algorithm, Time, Units};
 

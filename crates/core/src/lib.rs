@@ -26,6 +26,7 @@ mod calendar;
 mod change;
 mod clock;
 mod decision;
+mod digest;
 pub mod encoding;
 mod error;
 pub mod grammar;

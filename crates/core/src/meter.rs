@@ -188,14 +188,14 @@ impl Meter {
     pub fn allocations(&self) -> usize {
         let usage = match &self.usage {
             Usage::Slide(log) => log.entries.allocations(),
-            Usage::Lease(leases) => 2 * leases.len(),
+            Usage::Lease(leases) => leases.len(),
             _ => 0,
         };
         usage
             + self
                 .receipts
                 .as_ref()
-                .map_or(0, |receipts| receipts.len() / 3)
+                .map_or(0, |receipts| receipts.len() / 6)
     }
 
     pub fn heap_size(&self) -> usize {

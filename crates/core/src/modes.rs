@@ -3,7 +3,8 @@
 use crate::algorithm::lease::LeaseGauge;
 use crate::algorithm::{Gauge, Refunds};
 use crate::change::{Edit, ReceiptEdit, UsageEdit};
-use crate::receipt::{Digest, Part, Receipt, Receipts};
+use crate::digest::Digest;
+use crate::receipt::{Part, Receipt, Receipts};
 use crate::{Algorithm, Decision, Millis, Mode, Request, Rule, Span, Time, Units, Wait};
 
 /// One rule's answer, and what it would change.

@@ -90,8 +90,8 @@ fn summarize(meter: &Meter, clock: Clock) -> MeterSummary<'_> {
         Usage::Slide(log) if clock.now < log.ends => (log.entries.len(), log.entries.total()),
         Usage::Lease(leases) => {
             let first = leases.ending_after(Some(clock.now)).take(LISTED_LEASES);
-            listed.extend(first.map(|lease| LeaseSummary {
-                id: &lease.id,
+            listed.extend(first.map(|(id, lease)| LeaseSummary {
+                id,
                 amount: lease.amount,
                 ends: clock.wall_time(lease.ends),
             }));

@@ -5,7 +5,8 @@ use super::wire::{Reader, Writer, ensure};
 use crate::algorithm::bucket::{Bucket, FRACTION_BITS};
 use crate::algorithm::log::Stamp;
 use crate::algorithm::window::Window;
-use crate::receipt::{Digest, Part, Receipt};
+use crate::digest::Digest;
+use crate::receipt::{Part, Receipt};
 use crate::signature::Signature;
 use crate::{Algorithm, MAX_UNITS, MAX_USAGE, Time};
 

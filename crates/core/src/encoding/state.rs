@@ -44,7 +44,7 @@ impl Writer<'_> {
             self.wide(receipts.turnover.charged);
             self.wide(receipts.turnover.booked);
             for (id, receipt) in receipts.iter() {
-                self.digest(*id);
+                self.digest(id);
                 self.receipt(receipt);
             }
         }
@@ -62,8 +62,8 @@ impl Writer<'_> {
 
     fn leases(&mut self, leases: &Leases) {
         self.count(leases.len());
-        for lease in leases.ending_after(None) {
-            self.text(&lease.id);
+        for (id, lease) in leases.ending_after(None) {
+            self.text(id);
             self.number(lease.amount);
             self.time(lease.ends);
         }

@@ -2,38 +2,55 @@
 
 mod tree;
 
-use std::collections::BTreeMap;
-
 pub use tree::Lease;
 use tree::Tree;
 
 use super::Gauge;
 use crate::change::UsageEdit;
-use crate::receipt::{Digest, PURGED_AT_ONCE};
+use crate::digest::{Digest, DigestMap};
+use crate::receipt::PURGED_AT_ONCE;
 use crate::{MAX_USAGE, Span, Time, Units};
+
+#[derive(Clone, Debug)]
+struct Holder {
+    id: Box<[u8]>,
+    amount: Units,
+    ends: Time,
+}
+
+impl Holder {
+    fn lease(&self, digest: Digest) -> Lease {
+        Lease {
+            ends: self.ends,
+            digest,
+            amount: self.amount,
+        }
+    }
+}
 
 /// Lapsed leases stay until later changes purge them, a few at a time.
 #[derive(Clone, Debug, Default)]
 pub struct Leases {
-    ends_by_id: BTreeMap<Digest, Time>,
+    by_id: DigestMap<Holder>,
     by_end: Tree,
     id_bytes: usize,
 }
 
 pub static EMPTY: Leases = Leases {
-    ends_by_id: BTreeMap::new(),
+    by_id: DigestMap::new(),
     by_end: Tree::new(),
     id_bytes: 0,
 };
 
 impl Leases {
     pub fn len(&self) -> usize {
-        self.ends_by_id.len()
+        self.by_id.len()
     }
 
-    /// The leases that end after `time`, soonest first; with `None`, all of them.
-    pub fn ending_after(&self, time: Option<Time>) -> impl Iterator<Item = &Lease> {
-        self.by_end.ending_after(time)
+    /// The leases that end after `time` with their ids, soonest first; with `None`, all of them.
+    pub fn ending_after(&self, time: Option<Time>) -> impl Iterator<Item = (&[u8], Lease)> {
+        let leases = self.by_end.ending_after(time);
+        leases.filter_map(|lease| Some((&*self.by_id.get(lease.digest)?.id, lease)))
     }
 
     pub fn ends(&self) -> Time {
@@ -41,7 +58,8 @@ impl Leases {
     }
 
     pub fn heap_size(&self) -> usize {
-        self.id_bytes + self.len() * (Tree::NODE_SIZE + 2 * size_of::<(Digest, Time)>())
+        // The tree's branches and spare room add about a quarter to its leaves.
+        self.id_bytes + self.by_id.heap_size() + self.len() * size_of::<Lease>() * 5 / 4
     }
 
     /// How many leases count at `now`, and how many slots they hold.
@@ -51,34 +69,34 @@ impl Leases {
     }
 
     /// The lease of `id`, if it counts at `now`.
-    pub fn find(&self, id: &[u8], now: Time) -> Option<&Lease> {
+    pub fn find(&self, id: &[u8], now: Time) -> Option<Lease> {
         let digest = Digest::of(id);
-        let ends = self.ends_by_id.get(&digest).filter(|&&ends| now < ends)?;
-        self.by_end.get((*ends, digest))
+        let holder = self.by_id.get(digest)?;
+        (now < holder.ends).then(|| holder.lease(digest))
     }
 
     /// Replaces any lease that `id` has.
     pub fn hold(&mut self, id: &[u8], amount: Units, ends: Time) {
         let digest = Digest::of(id);
-        let old = self.ends_by_id.insert(digest, ends);
-        if old
-            .and_then(|old| self.by_end.remove((old, digest)))
-            .is_none()
-        {
+        if let Some(holder) = self.by_id.get_mut(digest) {
+            self.by_end.remove(holder.lease(digest));
+            (holder.amount, holder.ends) = (amount, ends);
+        } else {
             self.id_bytes += id.len();
+            let id = id.into();
+            self.by_id.insert(digest, Holder { id, amount, ends });
         }
         self.by_end.insert(Lease {
-            id: id.into(),
+            ends,
             digest,
             amount,
-            ends,
         });
     }
 
     pub fn release(&mut self, digest: Digest) {
-        let ends = self.ends_by_id.remove(&digest);
-        if let Some(lease) = ends.and_then(|ends| self.by_end.remove((ends, digest))) {
-            self.id_bytes -= lease.id.len();
+        if let Some(holder) = self.by_id.remove(digest) {
+            self.by_end.remove(holder.lease(digest));
+            self.id_bytes -= holder.id.len();
         }
     }
 
@@ -113,7 +131,7 @@ impl<'s, 'a> LeaseGauge<'s, 'a> {
     }
 
     /// The caller's own live lease.
-    pub fn held(&self) -> Option<&'s Lease> {
+    pub fn held(&self) -> Option<Lease> {
         self.leases.find(self.id, self.now)
     }
 
@@ -132,7 +150,7 @@ impl<'s, 'a> LeaseGauge<'s, 'a> {
     }
 
     /// How long until the leases other than `own` have lapsed.
-    pub fn until_others_lapse(&self, own: &Lease) -> Span {
+    pub fn until_others_lapse(&self, own: Lease) -> Span {
         match self.leases.by_end.leaving(0) {
             Some(last) if last.digest == own.digest => self.until_held(own.amount),
             _ => self.until_held(0),
