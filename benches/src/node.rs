@@ -37,9 +37,13 @@ impl Node {
 
     pub fn with_replica(primary: Server, replica: Server) -> Self {
         replica.replica_of(&primary);
+        Self::new(primary).followed_by(Some(Self::new(replica)))
+    }
+
+    pub fn followed_by(self, replica: Option<Self>) -> Self {
         Self {
-            replica: Some(Box::new(Self::new(replica))),
-            ..Self::new(primary)
+            replica: replica.map(Box::new),
+            ..self
         }
     }
 

@@ -16,22 +16,56 @@ const SHARDS: usize = 3;
 const SLOTS: usize = 16_384;
 
 pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
-    let cluster = Cluster::start_with(subject.builder(), SHARDS, 0);
-    let shards: Vec<_> = (0..SHARDS)
-        .map(|shard| Node::beside(cluster.node(shard)))
-        .collect();
-    let single = subject.start();
+    let mut costs = Table::new("ns per decision");
+    let mut ratios = Table::new("mean cost on a shard against a single server");
+    for (setup, replicas) in [("no replicas", 0), ("a replica each", 1)] {
+        let loads = [
+            contenders::token(),
+            contenders::check_three(),
+            contenders::set(),
+        ]
+        .map(|load| {
+            let name = format!("{setup}: {}", load.name);
+            load.named(&name)
+        });
+        costs.rows.extend(race(subject, &loads, replicas)?.rows);
+        for load in &loads {
+            let sum: Option<f64> = (0..SHARDS)
+                .map(|shard| costs.figure(&sharded(load, shard)))
+                .sum();
+            ratios.compare(
+                &load.name,
+                sum.map(|sum| sum / SHARDS as f64),
+                costs.figure(&alone(load)),
+            );
+        }
+    }
+    Ok(vec![costs, ratios])
+}
 
-    let loads = [
-        contenders::token(),
-        contenders::check_three(),
-        contenders::set(),
-    ];
+fn alone(load: &Load) -> String {
+    format!("{}, single server", load.name)
+}
+
+fn sharded(load: &Load, shard: usize) -> String {
+    format!("{}, shard {}", load.name, shard + 1)
+}
+
+/// The cost of each load on a single server and on each shard, all with no replica or with one.
+fn race(subject: &Subject, loads: &[Load], replicas: usize) -> Result<Table> {
+    let cluster = Cluster::start_with(subject.builder(), SHARDS, replicas);
+    let member = |node| Node::beside(cluster.node(node));
+    let shards: Vec<_> = (0..SHARDS)
+        .map(|shard| member(shard).followed_by(cluster.replicas(shard).pop().map(member)))
+        .collect();
+    let single = match replicas {
+        0 => subject.start(),
+        _ => Node::with_replica(subject.builder().start(), subject.builder().start()),
+    };
+
     let keys = keys_by_shard(cluster.node(0), &loads[0].traffic.keys)?;
-    let alone = |load: &Load| format!("{}, single server", load.name);
-    let sharded = |load: &Load, shard: usize| format!("{}, shard {}", load.name, shard + 1);
     let mut contest = Contest::new(subject.options);
-    for load in &loads {
+    for load in loads {
         contest.enter(&single, [load.clone().named(&alone(load))]);
         for (shard, (node, keys)) in shards.iter().zip(&keys).enumerate() {
             contest.enter(
@@ -40,20 +74,7 @@ pub fn measure(subject: &Subject) -> Result<Vec<Table>> {
             );
         }
     }
-    let costs = contest.costs(meters::cpu)?;
-
-    let mut ratios = Table::new("mean cost on a shard against a single server");
-    for load in &loads {
-        let sum: Option<f64> = (0..SHARDS)
-            .map(|shard| costs.figure(&sharded(load, shard)))
-            .sum();
-        ratios.compare(
-            &load.name,
-            sum.map(|sum| sum / SHARDS as f64),
-            costs.figure(&alone(load)),
-        );
-    }
-    Ok(vec![costs, ratios])
+    contest.costs(meters::cpu)
 }
 
 /// As many keys as `like` has for each shard, spread over all its slots.
