@@ -44,7 +44,7 @@ impl Charge {
 type Answer = Option<(Decision, Option<Charge>)>;
 
 impl Stored {
-    /// Decides and commits in one step. `None`, with nothing changed, leaves the call to
+    /// Decides and commits in one step. `None`, with the state unchanged, leaves the call to
     /// [`Open`](super::Open).
     #[inline(always)]
     pub fn decide_in_place(&mut self, rule: &Rule, request: &Request<'_>) -> Answer {
@@ -63,23 +63,36 @@ impl Stored {
                 }
                 answer
             }
-            (Algorithm::Slide, Self::Whole(state)) => match &mut **state {
-                State {
-                    clock:
-                        Clock {
-                            now,
-                            skew: Span::ZERO,
-                        },
-                    body:
-                        Body::Plain(Meter {
-                            usage: Usage::Slide(log),
-                            receipts: None,
-                        }),
-                } => in_log(now, log, rule, request),
-                _ => None,
-            },
+            (Algorithm::Slide, Self::Whole(state)) => {
+                let (changed, log) = bare_log(state)?;
+                in_log(changed, log, rule, request)
+            }
+            (Algorithm::Slide, Self::Packed(_)) => self.in_packed_log(rule.clone(), *request),
             _ => None,
         }
+    }
+
+    /// A log stays packed only until its second call, so that denials do not each decode it.
+    /// It takes copies, so that the caller can keep its own in registers.
+    #[inline(never)]
+    fn in_packed_log(&mut self, rule: Rule, request: Request<'_>) -> Answer {
+        let mut state = self.unpack();
+        let (changed, log) = bare_log(&mut state)?;
+        let answer = in_log(changed, log, &rule, &request);
+        *self = Self::Slide(*changed, std::mem::take(log));
+        answer
+    }
+}
+
+/// The last change and the log of a state that has nothing else.
+#[inline(always)]
+fn bare_log(state: &mut State) -> Option<(&mut Time, &mut Box<Log>)> {
+    match &mut state.body {
+        Body::Plain(Meter {
+            usage: Usage::Slide(log),
+            receipts: None,
+        }) if state.clock.skew.is_zero() => Some((&mut state.clock.now, log)),
+        _ => None,
     }
 }
 

@@ -249,9 +249,8 @@ fn usual_keys_take_their_small_forms_and_are_decided_in_place() {
             state.apply(&change.unwrap()).unwrap();
             (decision, state.clone())
         };
-        charge(0);
-        let mut stored = Stored::from(charge(1).1);
-        for turn in 2..500 {
+        let mut stored = Stored::from(charge(0).1);
+        for turn in 1..500 {
             let (expected, state) = charge(turn);
             let (decision, _) = stored.decide_in_place(&rule, &at(turn)).expect("in place");
             assert_eq!(
