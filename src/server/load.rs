@@ -53,12 +53,13 @@ fn load(ctx: Ctx<'_>, arguments: c_int) -> Result<(), String> {
         );
     }
     std::panic::set_hook(Box::new(|panic| log_warning(panic)));
-    redis_rl_core::load_zones();
     options::declare(ctx);
 
     // A bad setting fails the load, so it comes before anything that the server cannot take back.
     config::register(ctx)?;
     super::command::register(ctx, crate::COMMANDS)?;
+    // After the likely refusals, because nothing would free this memory.
+    redis_rl_core::load_zones();
     // SAFETY: called during the load.
     DETACHED.store(
         unsafe { api!(RedisModule_GetDetachedThreadSafeContext)(ctx.raw) },
