@@ -84,8 +84,10 @@ impl Subject {
     }
 
     fn finish(mut self) {
-        // Keys that expire meanwhile would make the digests differ.
-        let keys: Vec<Vec<u8>> = self.client.query("KEYS *");
+        // Keys that expire meanwhile would make the digests differ. `SCAN` deletes those that
+        // have lapsed already, which `KEYS` would only hide.
+        let (cursor, keys): (u64, Vec<Vec<u8>>) = self.client.query("SCAN 0 COUNT 1000000");
+        assert_eq!(cursor, 0);
         for key in keys {
             self.client.call(&[&b"PERSIST"[..], &key]);
         }
