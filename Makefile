@@ -97,7 +97,7 @@ export CARGO_PROFILE_RELEASE_DEBUG = line-tables-only
 endif
 
 .PHONY: bench
-bench: need-bench build ## Measure speed and memory, in about four minutes (ARGS=--help for the options)
+bench: need-bench build ## Measure speed and memory, in about seven minutes (ARGS=--help for the options)
 	@$(BENCH) $(ARGS)
 
 .PHONY: bench-instructions
