@@ -4,7 +4,8 @@
 const CALLS: [&str; 13] = [
     "RL.TOKEN $ 5 1h",
     "RL.LEAKY $ 5 1h",
-    "RL.SLIDE $ 5 1h",
+    // By the clock its reset varies: a charge is stamped with the next whole millisecond.
+    "RL.SLIDE $ 5 1h AT 0",
     "RL.FIXED $ 5 1h",
     "RL.ACQUIRE $ 5 1h ID a",
     "RL.RELEASE $ a",
