@@ -1,5 +1,6 @@
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use redis_rl_client::{Charge, Client, Limiter, Mode, Outcome, Units};
 use redis_rl_test_support::{PATIENCE, Server};
 
@@ -39,6 +40,23 @@ pub async fn admitted(limiter: &Limiter, key: &str, calls: Units) -> Units {
         allowed += Units::from(outcome.allowed());
     }
     allowed
+}
+
+/// How many are allowed when four clients, with four callers each, make `calls` per caller on one key.
+pub async fn admitted_by_four_processes(
+    server: &Server,
+    limit: &str,
+    mode: Mode,
+    calls: Units,
+) -> Units {
+    let processes = [0; 4].map(|_| limiter(&patient(&server.url()), limit, mode));
+    let callers = processes.iter().cycle().take(16).cloned();
+    let callers = callers.map(|it| tokio::spawn(async move { admitted(&it, "k", calls).await }));
+    join_all(callers)
+        .await
+        .into_iter()
+        .map(Result::unwrap)
+        .sum()
 }
 
 /// Makes a charge, which must not outlast [`DEADLINE`].

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use redis_rl_client::Mode::Prefetch;
 use redis_rl_test_support::Server;
 
@@ -77,15 +76,7 @@ async fn a_busy_process_leaves_quota_for_a_quiet_one() {
 #[tokio::test(flavor = "multi_thread")]
 async fn processes_together_admit_no_more_than_the_limit() {
     let server = Server::start();
-    let process = |_| limiter(&patient(&server.url()), "SLIDE 10000 1h", Prefetch);
-    let processes = [0; 4].map(process);
-    let callers = processes.iter().cycle().take(16).cloned();
-    let callers = callers.map(|it| tokio::spawn(async move { admitted(&it, "k", 2000).await }));
-    let total: u64 = join_all(callers)
-        .await
-        .into_iter()
-        .map(Result::unwrap)
-        .sum();
+    let total = admitted_by_four_processes(&server, "SLIDE 10000 1h", Prefetch, 2000).await;
     assert!((9500..=10_000).contains(&total), "{total}");
 }
 

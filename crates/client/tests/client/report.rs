@@ -1,6 +1,5 @@
 //! Local decisions, reported in the background.
 
-use futures_util::future::join_all;
 use redis_rl_client::Mode::Report;
 use redis_rl_test_support::Server;
 
@@ -41,15 +40,7 @@ async fn a_process_is_never_further_ahead_than_its_allowance() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_process_overshoots_by_a_tenth_at_most() {
     let server = Server::start();
-    let process = |_| limiter(&patient(&server.url()), "SLIDE 5000 1h", Report);
-    let processes = [0; 4].map(process);
-    let callers = processes.iter().cycle().take(16).cloned();
-    let callers = callers.map(|it| tokio::spawn(async move { admitted(&it, "k", 1500).await }));
-    let total: u64 = join_all(callers)
-        .await
-        .into_iter()
-        .map(Result::unwrap)
-        .sum();
+    let total = admitted_by_four_processes(&server, "SLIDE 5000 1h", Report, 1500).await;
     assert!((5000..=7000).contains(&total), "{total}");
 }
 
