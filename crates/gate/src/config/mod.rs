@@ -130,7 +130,7 @@ fn url(text: &str) -> Result<String, String> {
 
 fn timeout(text: &str) -> Result<Duration, BadInput> {
     let span = grammar::duration("the time", text.as_bytes(), false)?;
-    let timeout = Duration::from_micros(span.micros());
+    let timeout = Duration::from(span);
     if timeout > LONGEST_TIMEOUT {
         return Err(BadInput::new(
             "gateways wait a minute at most; write less, as in \"100ms\"",
