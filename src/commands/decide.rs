@@ -222,7 +222,7 @@ pub fn several<'c, 'a>(
     Ok((ruling.verdict, ruling.rows))
 }
 
-/// [`several`] for one key, which is spared the lists.
+/// [`several`] for one key, which is spared the lists. Going through [`update`] would copy the ruling.
 #[inline(never)]
 pub fn several_in_one_key<'c, 'a>(
     store: &mut Store<'c>,
